@@ -1,0 +1,85 @@
+"""Train LightZero's UniZero on CartPole. Keys: `env`, `seed`, `max_seconds`, and those of `protocol.Run`.
+
+Its own entry point runs the training; only the evaluator is replaced, by the one that every side gets.
+"""
+
+import importlib
+from contextlib import suppress
+
+import gymnasium as gym
+import numpy as np
+from ding.worker import BaseLearner
+
+from benchmarks.jobs.lightzero_setup import act, configs, new_policy, scratch_folder
+from benchmarks.jobs.protocol import Run, serve
+
+
+class Finished(Exception):
+    pass
+
+
+def greedy_returns(weights: dict, env_id: str, episodes: int, seed: int) -> np.ndarray:
+    # A policy of its own, since LightZero's acting and evaluating share their caches.
+    policy = new_policy(episodes)
+    policy._model.load_state_dict(weights)
+    policy.recompute_pos_emb_diff_and_clear_cache()
+    policy.eval_mode.reset()
+    envs = [gym.make(env_id) for _ in range(episodes)]
+    playing = {i: env.reset(seed=seed + i)[0] for i, env in enumerate(envs)}
+    returns, age = np.zeros(episodes), 0
+    while playing:
+        actions = act(policy.eval_mode, playing, [age] * episodes)
+        age += 1
+        for i, action in actions.items():
+            playing[i], reward, terminated, truncated, _ = envs[i].step(action)
+            returns[i] += reward
+            policy.eval_mode.reset(env_id=i, current_steps=age, reset_init_data=False)
+            if terminated or truncated:
+                policy.eval_mode.reset([i])
+                del playing[i]
+    return returns
+
+
+def measure(job: dict) -> dict:
+    run = Run(job)
+    steps, weights = 0, {}
+
+    def evaluate(episodes: int, seed: int) -> np.ndarray:
+        return greedy_returns(weights, job["env"], episodes, seed)
+
+    class Learner(BaseLearner):
+        def train(self, data, envstep):
+            nonlocal steps
+            metrics = super().train(data, envstep)
+            steps = envstep
+            # One round of its learning can take minutes, so the cap is checked at each update.
+            if run.seconds >= job["max_seconds"]:
+                run.record(steps, evaluate)
+                raise Finished
+            return metrics
+
+    class Evaluator:
+        """Asked once after each round of learning."""
+
+        def __init__(self, policy, **_):
+            nonlocal weights
+            weights = policy.get_attribute("model").state_dict()  # views, which follow the updates
+
+        def should_eval(self, _) -> bool:
+            run.observe(steps, evaluate)
+            if run.solved:
+                raise Finished
+            return False
+
+        def eval(self, *_):
+            return False, None
+
+    entry = importlib.import_module("lzero.entry.train_unizero")
+    entry.BaseLearner, entry.Evaluator = Learner, Evaluator
+    with scratch_folder(), suppress(Finished):
+        entry.train_unizero(configs(), seed=job["seed"])
+    return run.summary(steps)
+
+
+if __name__ == "__main__":
+    serve(measure)

@@ -1,0 +1,44 @@
+"""Train zero. Keys: `env`, `algo`, `steps`, `seed`, those of `protocol.Run`, and these optional ones.
+
+`config`: settings that differ from the defaults.
+`both_ways`: also score the final agent with and without search.
+`short_curve`: train on, but evaluate no more, once an evaluation has reached `solved_at`.
+"""
+
+from functools import partial
+
+import zero
+from benchmarks.jobs.protocol import Run, serve
+
+TRAINING_POINTS = 60
+
+
+def measure(job: dict) -> dict:
+    run = Run(job)
+    config = {"threads": 1} | job.get("config", {})
+    agent = zero.Agent(job["env"], algo=job["algo"], seed=job["seed"], config=config)
+    training_curve = []  # costs nothing, since it is the return of the episodes that training plays anyway
+    steps = 0
+
+    def evaluate(episodes: int, seed: int, pure_policy: bool | None = None):
+        return [float(value) for value in agent.evaluate(episodes, seed, pure_policy=pure_policy).returns]
+
+    def observe(report) -> None:
+        nonlocal steps
+        steps = int(report.steps)
+        last = training_curve[-1][0] if training_curve else 0
+        if "score" in report.metrics and steps - last >= job["steps"] / TRAINING_POINTS:
+            training_curve.append((steps, run.seconds, float(report.metrics["score"])))
+        if not (job.get("short_curve") and run.reached(job.get("solved_at"))):
+            run.observe(steps, evaluate)
+
+    agent.train(job["steps"], callback=observe, progress=False)
+    result = run.summary(steps) | {"training_curve": training_curve, "score": run.final_score(evaluate)}
+    if job.get("both_ways"):
+        result["score_with_search"] = run.final_score(partial(evaluate, pure_policy=False))
+        result["score_without_search"] = run.final_score(partial(evaluate, pure_policy=True))
+    return result
+
+
+if __name__ == "__main__":
+    serve(measure)
