@@ -1,0 +1,1 @@
+"""The compiled tree: C++ headers and their Cython binding."""
