@@ -5,12 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from zero.agent import Agent
+    from zero.errors import ZeroError
+    from zero.plots import plot_runs, plot_search
+    from zero.worker.dataset import load_dataset
 
-__all__ = ["Agent"]
+__all__ = ["Agent", "ZeroError", "load_dataset", "plot_runs", "plot_search"]
+_MODULES = {
+    "Agent": "agent",
+    "ZeroError": "errors",
+    "load_dataset": "worker.dataset",
+    "plot_runs": "plots",
+    "plot_search": "plots",
+}
 
 
 def __getattr__(name: str) -> Any:
-    # Deferred, so that the command line and the search start without torch.
-    if name in __all__:
-        return getattr(import_module("zero.agent"), name)
-    raise AttributeError(f"module 'zero' has no attribute {name!r}")
+    # Importing on first use keeps torch out of `zero --help` and `zero.mcts`.
+    if name not in _MODULES:
+        raise AttributeError(f"module 'zero' has no attribute {name!r}")
+    return getattr(import_module(f"zero.{_MODULES[name]}"), name)

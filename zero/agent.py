@@ -1,0 +1,296 @@
+"""The public object."""
+
+import copy
+import numbers
+import warnings
+from collections.abc import Mapping
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from zero import presets, storage
+from zero.config import Config
+from zero.env.batch import EnvBatch
+from zero.env.probe import probe
+from zero.env.source import EnvLike, EnvSource
+from zero.errors import ConfigError
+from zero.model.file import ModelRecord
+from zero.model.world_model import WorldModel
+from zero.policy.actor import Actor, Explanation
+from zero.policy.compose import Policies
+from zero.policy.export import export_policy
+from zero.storage import Arrays, PathLike
+from zero.worker.collector import Collector
+from zero.worker.dataset import DatasetRecorder, save_dataset
+from zero.worker.evaluator import Evaluation
+from zero.worker.process import global_randomness_kept, torch_threads, usable_cores
+from zero.worker.run_dir import RunDir
+from zero.worker.task import Task
+from zero.worker.trainer import Callback, Trainer
+from zero.worker.video import filming
+
+Settings = Mapping[str, Any]
+
+
+class Agent:
+    """A world model, and the means to train it and act with it.
+
+    Args:
+        env: a Gymnasium id, or a callable that returns a new environment.
+        algo: "unizero" searches and learns from replay; "unizero_ppo" learns the same model by PPO.
+        seed: the source of all randomness in training.
+        run_dir: where checkpoints, models and metrics go. Without it no file is written.
+        config: settings that differ from the defaults, nested as in `zero.config.Config`.
+        resume: continue the run in `run_dir` if there is one. `train` then finishes that run's budget.
+        encoder: a module from a batch of observations to [batch, features], in place of the built-in one.
+    """
+
+    def __init__(
+        self,
+        env: EnvLike,
+        algo: str = "unizero",
+        seed: int = 0,
+        run_dir: PathLike | None = None,
+        config: Settings | None = None,
+        resume: bool = False,
+        encoder: nn.Module | None = None,
+    ):
+        settings, seed = presets.resolve(algo, config), _whole("seed", seed, 0)
+        source, run = EnvSource(env, settings.env_kwargs), None if run_dir is None else RunDir(run_dir)
+        if resume and not run:
+            raise ConfigError("resume=True needs a run_dir.")
+        if run and resume and run.state.exists():
+            self._reopen(run, env, encoder, (settings, source.id, seed))
+            return
+        if run:
+            run.refuse_if_used()
+        with global_randomness_kept():
+            checked = probe(source, settings.observation)
+            torch.default_generator.manual_seed(seed)
+            model = WorldModel(checked.interface, settings.model, _own(encoder))
+        self._adopt(ModelRecord(model, settings, source.id, seed), None, run)
+        self._task = Task(source, checked, self._policies)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        env: EnvLike | None = None,
+        algo: str | None = None,
+        *,
+        seed: int | None = None,
+        run_dir: PathLike | None = None,
+        config: Settings | None = None,
+        encoder: nn.Module | None = None,
+    ) -> Self:
+        """Open a model file, or the latest model of a run directory.
+
+        `env` is what to evaluate or train on, by default the stored id. `algo` may name the model's other mode.
+        """
+        path = RunDir(path).latest if Path(path).expanduser().is_dir() else path
+        record = ModelRecord.parse(path, *storage.read(path, "model"), _own(encoder))
+        if env is not None and EnvSource(env).id != record.env_id:
+            record.env_id, record.config = (
+                EnvSource(env).id,
+                record.config.model_copy(update={"env_kwargs": {}}),
+            )
+        record.config = presets.carry_over(record.config, algo, config)
+        record.seed = record.seed if seed is None else _whole("seed", seed, 0)
+        run = None if run_dir is None else RunDir(run_dir)
+        if run:
+            run.refuse_if_used()
+        agent = cls.__new__(cls)
+        agent._adopt(record, env, run)
+        return agent
+
+    @classmethod
+    def resume(
+        cls, run_dir: PathLike, env: EnvLike | None = None, *, encoder: nn.Module | None = None
+    ) -> Self:
+        """Open a run at its last checkpoint. `train()` then finishes its budget."""
+        agent = cls.__new__(cls)
+        agent._reopen(RunDir(run_dir), env, encoder, None)
+        return agent
+
+    @property
+    def config(self) -> Config:
+        return self._record.config
+
+    @property
+    def algo(self) -> str:
+        return presets.algo_of(self.config)
+
+    @property
+    def model(self) -> WorldModel:
+        return self._record.model
+
+    @property
+    def steps(self) -> int:
+        """The environment steps that the model has been trained on."""
+        return self._record.steps
+
+    def train(
+        self, steps: int | None = None, callback: Callback | None = None, progress: bool = True
+    ) -> Self:
+        """Train for `steps` more environment steps or, without it, finish an interrupted budget.
+
+        The learning rate falls over the budget. `callback` is given a `Report` after each round of learning.
+        """
+        steps = None if steps is None else _whole("steps", steps, 1)
+        if steps is None and not self._trainer.schedule.budgets:
+            raise ConfigError("There is no budget to finish; say how long to train, as in train(100_000).")
+        if steps is not None and self._budgets_begun:
+            if (begun := self._budgets_begun.pop(0)) != steps:
+                warnings.warn(
+                    f"The resumed run keeps its budget of {begun:,} steps, not {steps:,}.", stacklevel=2
+                )
+            if self._budgets_begun:
+                return self
+            steps = None
+        self._budgets_begun = []
+        with torch_threads(self._threads), torch.enable_grad():
+            self._trainer.train(steps, callback, progress)
+        return self
+
+    def evaluate(self, episodes: int = 10, seed: int = 0, pure_policy: bool | None = None) -> Evaluation:
+        """Play without exploration, episode i being seeded with `seed + i`.
+
+        `pure_policy` overrides `eval_with_pure_policy`: True skips the search and False uses it.
+        """
+        return self._task.evaluate(pure_policy, *_episodes(episodes, seed))
+
+    def deploy(
+        self, video: PathLike | None = None, episodes: int = 1, seed: int = 0, pure_policy: bool | None = None
+    ) -> Evaluation:
+        """Play like `evaluate`, and record it to `video`, an .mp4 or a .gif."""
+        if video is None:
+            return self.evaluate(episodes, seed, pure_policy)
+        with (
+            global_randomness_kept(),
+            closing(self._task.source.make("rgb_array")) as env,
+            filming(env, video) as watch,
+        ):
+            envs = EnvBatch([env], self.model.interface)
+            return self._task.evaluate(pure_policy, *_episodes(episodes, seed), watch, envs)
+
+    def collect_data(
+        self, episodes: int, path: PathLike | None = None, seed: int = 0, pure_policy: bool | None = None
+    ) -> Arrays:
+        """Play like `evaluate`, and return every step as arrays. With `path` they are also saved as .npz."""
+        recorder = DatasetRecorder(self.model.interface)
+        self._task.evaluate(pure_policy, *_episodes(episodes, seed), recorder)
+        arrays = recorder.arrays()
+        if path is not None:
+            save_dataset(path, arrays)
+        return arrays
+
+    def actor(self, pure_policy: bool | None = None) -> Actor:
+        """For acting in a loop of your own, with this agent's weights. It needs no environment."""
+        return Actor(self._policies.for_evaluation(pure_policy))
+
+    def explain(self, step: int = 0, seed: int = 0) -> Explanation:
+        """The search behind the decision at `step` of the episode seeded with `seed`."""
+        actor, step = self.actor(pure_policy=False), _whole("step", step, 0)
+        with global_randomness_kept(), closing(self._task.source.make()) as env:
+            observation, info = env.reset(seed=_whole("seed", seed, 0))
+            for taken in range(step):
+                observation, _, terminated, truncated, info = env.step(actor.act(observation, info))
+                if terminated or truncated:
+                    raise ConfigError(f"That episode has no step {step}; its last is {taken}.")
+            actor.act(observation, info)
+        return actor.explain()
+
+    def save(self, path: PathLike) -> None:
+        """Write one file with the weights, spaces, settings and normalisation."""
+        self._record.save(path)
+
+    def export(self, path: PathLike) -> None:
+        """Write the policy, without the search, as ONNX."""
+        export_policy(self.model, path)
+
+    def close(self) -> None:
+        """Close the training environments, which otherwise last as long as the agent."""
+        if "_trainer" in vars(self):
+            self._trainer.close()
+
+    def _adopt(self, record: ModelRecord, env: EnvLike | None, run: RunDir | None) -> None:
+        self._record, self._run = record, run
+        self._budgets_begun: list[int] = []
+        record.model.to(_device(record.config.device))
+        self._policies = Policies(record.model, record.config)
+        if env is not None:
+            self._task = self._connect(EnvSource(env, record.config.env_kwargs))
+
+    def _reopen(
+        self,
+        run: RunDir,
+        env: EnvLike | None,
+        encoder: nn.Module | None,
+        asked: tuple[Config, str | None, int] | None,
+    ) -> None:
+        header, arrays = run.read_state()
+        record = ModelRecord.parse(run.state, header, arrays, _own(encoder))
+        if asked:
+            stored = (record.config, record.env_id, record.seed)
+            flat = [
+                dict(presets.flatten(config), env=env_id, seed=seed)
+                for config, env_id, seed in (stored, asked)
+            ]
+            presets.refuse_other_run(run.path, *flat)
+            record.config = asked[0]
+        self._adopt(record, env, run)
+        self._trainer.restore(run, header, arrays)
+        # A restarted script repeats its calls to train, and each stands for the call that it made before.
+        self._budgets_begun = list(self._trainer.schedule.budgets) if asked else []
+
+    def _connect(self, source: EnvSource) -> Task:
+        with global_randomness_kept():
+            return Task(source, probe(source, self.config.observation), self._policies)
+
+    @cached_property
+    def _task(self) -> Task:
+        return self._connect(EnvSource.stored(self._record.env_id, self.config.env_kwargs))
+
+    @cached_property
+    def _trainer(self) -> Trainer:
+        rng = np.random.default_rng([self._record.seed, self.steps])
+        policy, learner = self._policies.for_training(rng)
+        collector = Collector(policy, self.config.num_envs, learner.ticks_kept, rng)
+        return Trainer(self._record, self._task, collector, learner, self._run)
+
+    @property
+    def _threads(self) -> int:
+        return self.config.threads or min(usable_cores(), torch.get_num_threads(), 1)
+
+
+def _whole(name: str, value: Any, least: int) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or value % 1
+        or not least <= float(value) < 2**62
+    ):
+        raise ConfigError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)  # type: ignore[call-overload]
+
+
+def _episodes(episodes: int, seed: int) -> tuple[int, int]:
+    return _whole("episodes", episodes, 1), _whole("seed", seed, 0)
+
+
+def _own(encoder: nn.Module | None) -> nn.Module | None:
+    if not isinstance(encoder, nn.Module | None):
+        raise ConfigError(f"encoder must be an instance of torch.nn.Module, not {encoder!r}.")
+    return copy.deepcopy(encoder)  # or two agents given one module would train each other
+
+
+def _device(name: str) -> torch.device:
+    try:
+        return torch.zeros(1, device="cpu" if name == "auto" else name).device
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise ConfigError(f"Setting device: torch cannot use {name!r} ({str(error)[:200]}).") from None

@@ -1,0 +1,218 @@
+"""The command line. It imports the library only once a command runs, so that --help is instant."""
+
+import ast
+import functools
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from zero.errors import ZeroError
+
+if TYPE_CHECKING:
+    from zero.agent import Agent
+
+FINAL_SEED = 1_000_000
+WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def literal(text: str) -> Any:
+    """A value as people type it: 1e5, 200_000, TRUE, [a, b] or a bare word."""
+    text = text.strip()
+    if text.lower() in WORDS:
+        return WORDS[text.lower()]
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        listed = text.startswith("[") and text.endswith("]") and "[" not in text[1:]
+        return [literal(part) for part in text[1:-1].split(",")] if listed else text
+
+
+class Count(click.ParamType):
+    name = "count"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            if (number := float(value)).is_integer():
+                return int(value) if str(value).isdecimal() else int(number)
+        except ValueError:
+            pass
+        self.fail(f"{value!r} is not a whole number, such as 200000, 200_000 or 2e5.", param, ctx)
+
+
+def _pairs(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+    for text in texts:
+        if "=" not in text:
+            raise click.BadParameter(f"{text!r} must have the form name=value.")
+    return {name.strip(): literal(value) for name, value in (text.split("=", 1) for text in texts)}
+
+
+def _options(*decorators: Callable) -> Callable:
+    return lambda function: functools.reduce(lambda f, decorate: decorate(f), reversed(decorators), function)
+
+
+def _plain_errors(command: Callable) -> Callable:
+    @functools.wraps(command)
+    def run(*args: Any, **kwargs: Any) -> None:
+        try:
+            command(*args, **kwargs)
+        except ZeroError as error:
+            raise click.ClickException(str(error)) from None
+        except OSError as error:
+            if error.errno is None:
+                raise
+            raise click.ClickException(f"{error.strerror}: {error.filename or 'a file of the run'}") from None
+        except KeyboardInterrupt:
+            click.echo("Interrupted. `zero resume RUN_DIR` continues a run.", err=True)
+            raise SystemExit(130) from None
+
+    return run
+
+
+final_option = click.option(
+    "--episodes",
+    type=Count(),
+    default=100,
+    show_default=True,
+    help="Episodes of the final score; 0 skips it.",
+)
+env_option = click.option("--env", help="An id or a config script, in place of the stored id.")
+setting_options = _options(
+    click.option("--set", "settings", multiple=True, callback=_pairs, metavar="NAME=VALUE", help="A setting."),
+    click.option(
+        "--env-kwarg", "env_kwargs", multiple=True, callback=_pairs, metavar="NAME=VALUE",
+        help="A keyword argument of the environment.",
+    ),
+)  # fmt: skip
+training_options = _options(
+    click.option("--algo", help="unizero (search; the default) or unizero_ppo."),
+    click.option("--max-env-step", "--steps", type=Count(), help="Steps to train.  [default: 100000]"),
+    click.option("--seed", type=Count(), help="[default: 0]"),
+    click.option("--run-dir", type=click.Path(), help="[default: a new directory in runs/]"),
+    click.option("--resume", is_flag=True, help="Continue the run in that directory, if there is one."),
+    setting_options,
+    final_option,
+    _plain_errors,
+)
+playing_options = _options(
+    click.argument("model", type=click.Path()),
+    env_option,
+    click.option("--seed", type=Count(), default=FINAL_SEED, show_default=True, help="Of the first episode."),
+    click.option("--pure-policy/--search", default=None, help="Whether to plan.  [default: as stored]"),
+    setting_options,
+    _plain_errors,
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="zero")
+def main() -> None:
+    """Train planning agents on Gymnasium environments."""
+
+
+@main.command()
+@click.argument("env_or_config_script")
+@training_options
+def train(env_or_config_script: str, **options: Any) -> None:
+    """Train on a Gymnasium id, or as a config script says."""
+    from zero.entry import read_target
+
+    _train(read_target(env_or_config_script), **options)
+
+
+def run_script(main_config: Mapping[str, Any]) -> None:
+    """Make a config script runnable by itself, with the options of `zero train`."""
+    click.command()(training_options(lambda **options: _train(main_config, **options)))()
+
+
+@main.command()
+@click.argument("run_dir", type=click.Path())
+@env_option
+@click.option("--max-env-step", "--steps", type=Count(), help="Train this many more steps instead.")
+@final_option
+@_plain_errors
+def resume(run_dir: str, env: str | None, max_env_step: int | None, episodes: int) -> None:
+    """Finish an interrupted run."""
+    from zero.agent import Agent
+
+    _print_final_score(Agent.resume(run_dir, **_env_arguments(env)).train(max_env_step), episodes)
+
+
+@main.command("eval")
+@click.option("--episodes", type=Count(), default=100, show_default=True)
+@playing_options
+def evaluate(episodes: int, seed: int, pure_policy: bool | None, **options: Any) -> None:
+    """Score a model file, or the latest model of a run."""
+    click.echo(_load(**options).evaluate(episodes, seed, pure_policy))
+
+
+@main.command()
+@click.option("--video", type=click.Path(), default="play.mp4", show_default=True, help="An .mp4 or a .gif.")
+@click.option("--episodes", type=Count(), default=1, show_default=True)
+@click.option("--search-picture", type=click.Path(), help="Also draw one decision's search, in this file.")
+@click.option("--at-step", type=Count(), default=0, show_default=True, help="Which decision that is.")
+@playing_options
+def play(
+    video: str, episodes: int, search_picture: str | None, at_step: int, seed: int, pure_policy: bool | None,
+    **options: Any,
+) -> None:  # fmt: skip
+    """Record a video of a model playing."""
+    agent = _load(**options)
+    if search_picture:
+        from zero.plots import plot_search
+
+        plot_search(agent.explain(at_step, seed), search_picture)
+        click.echo(f"Wrote {search_picture}")
+    click.echo(f"Wrote {video}: {agent.deploy(video, episodes, seed, pure_policy)}")
+
+
+@main.command()
+@click.argument("run_dirs", nargs=-1, required=True, type=click.Path())
+@click.option("-o", "--output", type=click.Path(), default="curves.png", show_default=True)
+@click.option("--metric", default="score", show_default=True, help="A column of metrics.csv.")
+@_plain_errors
+def plot(run_dirs: tuple[str, ...], output: str, metric: str) -> None:
+    """Draw learning curves. Runs that differ only in their seed share a band."""
+    from zero.plots import plot_runs
+
+    plot_runs(run_dirs, output, metric)
+    click.echo(f"Wrote {output}")
+
+
+def _train(
+    main_config: Mapping[str, Any],
+    settings: dict,
+    env_kwargs: dict,
+    resume: bool,
+    episodes: int,
+    **arguments: Any,
+) -> None:
+    from zero import entry, presets
+
+    given = {name: value for name, value in arguments.items() if value is not None}
+    changes = presets.merge(settings, {"env_kwargs": env_kwargs}) | given
+    agent, run_dir = entry.train(presets.merge(main_config, changes), resume)
+    click.echo(f"Wrote {run_dir / 'latest.zero'}")
+    _print_final_score(agent, episodes)
+
+
+def _print_final_score(agent: "Agent", episodes: int) -> None:
+    if episodes:
+        click.echo(f"Final score: {agent.evaluate(episodes, FINAL_SEED)}")
+
+
+def _env_arguments(env: str | None) -> dict[str, Any]:
+    from zero.entry import read_target
+
+    return {
+        key: value for key, value in (read_target(env) if env else {}).items() if key in ("env", "encoder")
+    }
+
+
+def _load(model: str, env: str | None, settings: dict, env_kwargs: dict) -> "Agent":
+    from zero import presets
+    from zero.agent import Agent
+
+    return Agent.load(
+        model, config=presets.merge(settings, {"env_kwargs": env_kwargs}), **_env_arguments(env)
+    )

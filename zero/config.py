@@ -1,0 +1,133 @@
+"""Every setting, typed and explained. The defaults here are those of search mode."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+
+def _about(description: str, **limits: Any) -> Any:
+    return Field(description=description, **limits)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class ObservationConfig(Section):
+    drop: Annotated[tuple[str, ...], _about("Keys to ignore; a dot joins nested keys.")] = ()
+    channels: Annotated[Literal["auto", "first", "last"], _about("Where an image keeps its channels.")] = (
+        "auto"
+    )
+
+    @field_validator("drop", mode="before")
+    @classmethod
+    def _one_key_needs_no_list(cls, keys: Any) -> Any:
+        return [keys] if isinstance(keys, str) else keys
+
+
+class ModelConfig(Section):
+    width: Annotated[int, _about("Size of a token.", ge=4, le=4096)] = 64
+    hidden: Annotated[int, _about("Size of the hidden layers.", ge=4, le=16384)] = 128
+    layers: Annotated[int, _about("Transformer layers.", ge=1, le=32)] = 1
+    heads: Annotated[int, _about("Attention heads; they divide the width.", ge=1, le=64)] = 2
+    context: Annotated[int, _about("Steps that a layer sees, the present included.", ge=1, le=256)] = 4
+    predict: Annotated[
+        Literal["auto", "observation", "latent"],
+        _about("What the model predicts next; `auto` is the observation if that is a short vector."),
+    ] = "auto"
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> "ModelConfig":
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
+        return self
+
+
+class LearnConfig(Section):
+    rollout: Annotated[int, _about("Steps of each environment between rounds of learning.", ge=1)] = 32
+    batch_size: Annotated[int, _about("Steps in a minibatch.", ge=1, le=2**20)] = 256
+    chunk: Annotated[int, _about("Consecutive steps in a training sequence.", ge=1, le=1024)] = 8
+    learning_rate: Annotated[float, _about("AdamW's rate; it falls to 0 over the budget.", gt=0)] = 2e-3
+    weight_decay: Annotated[float, _about("AdamW's decay of weight matrices.", ge=0)] = 0.01
+    max_grad_norm: Annotated[float, _about("A longer gradient is scaled to this length.", gt=0)] = 2.0
+    model_coef: Annotated[float, _about("Weight of the world model's losses.", ge=0)] = 1.0
+
+
+class SearchConfig(Section):
+    rule: Annotated[Literal["gumbel", "puct"], _about("How the tree selects actions.")] = "gumbel"
+    simulations: Annotated[int, _about("Model steps for each decision.", ge=1, le=10_000)] = 8
+    candidates: Annotated[
+        int, _about("Actions sampled at a node, where the space is not enumerated.", ge=2, le=1024)
+    ] = 8
+    q_floor: Annotated[
+        float, _about("Gaps in q below this share of the value error are not scaled up.", gt=0)
+    ] = 0.2
+    prior_weight: Annotated[
+        float, _about("Factor on the policy's logits in the tree; below 1 it keeps exploring.", gt=0, le=1)
+    ] = 0.7
+
+
+class ReplayConfig(Section):
+    capacity: Annotated[int, _about("Steps kept.", ge=1)] = 100_000
+    ratio: Annotated[float, _about("Steps replayed for each step collected.", gt=0, le=4096)] = 16.0
+    span: Annotated[int, _about("Consecutive steps over which a return is summed.", ge=1, le=4096)] = 16
+    td_lambda: Annotated[float, _about("Lambda of the value target's return.", ge=0, le=1)] = 0.8
+    reanalyse: Annotated[float, _about("Share of replayed steps searched afresh.", ge=0, le=1)] = 1.0
+    epochs: Annotated[int, _about("Passes over each round's replayed steps.", ge=1, le=1000)] = 1
+    entropy_coef: Annotated[float, _about("Weight of the entropy bonus for sampled actions.", ge=0)] = 0.01
+
+
+class PPOConfig(Section):
+    clip_ratio: Annotated[float, _about("How far the probability ratio may leave 1.", gt=0, lt=1)] = 0.2
+    gae_lambda: Annotated[float, _about("Lambda of the advantage estimate.", ge=0, le=1)] = 0.9
+    value_coef: Annotated[float, _about("Weight of the value loss.", ge=0)] = 0.5
+    entropy_coef: Annotated[float, _about("Weight of the entropy bonus.", ge=0)] = 0.0
+    epochs: Annotated[int, _about("Passes over each rollout.", ge=1, le=1000)] = 6
+    dual_clip: Annotated[
+        float | None, _about("Largest ratio that counts where the advantage is negative.", gt=1)
+    ] = None
+    value_clip: Annotated[
+        float | None, _about("How far a value may move in a round, in deviations of the return.", gt=0)
+    ] = None
+    target_kl: Annotated[float | None, _about("A round ends once its KL passes this.", gt=0)] = None
+
+
+class Config(Section):
+    discount: Annotated[float, _about("Discount of future rewards.", ge=0, le=1)] = 0.99
+    num_envs: Annotated[int, _about("Environments collecting side by side.", ge=1, le=4096)] = 4
+    collect_with_pure_policy: Annotated[bool, _about("Skip the search and learn by PPO.")] = False
+    eval_with_pure_policy: Annotated[bool, _about("Evaluate and act without the search.")] = False
+    env_kwargs: Annotated[dict[str, Any], _about("Keyword arguments of the environment.")] = {}
+    device: Annotated[str, _about("The torch device; `auto` is the CPU.")] = "auto"
+    threads: Annotated[
+        int | None, _about("Cores for the networks; by default chosen from the model.", ge=1, le=1024)
+    ] = None
+    env_workers: Annotated[
+        int | None,
+        _about("Processes that step environments; by default used for slow ones.", ge=0, le=1024),
+    ] = None
+    checkpoint_every: Annotated[int, _about("Environment steps between checkpoints.", ge=1)] = 10_000
+    eval_every: Annotated[
+        int | None,
+        _about("Steps between evaluations, 0 for none; by default five a budget, with a `run_dir`.", ge=0),
+    ] = None
+    eval_episodes: Annotated[int, _about("Episodes in such an evaluation.", ge=1, le=100_000)] = 10
+    eval_max_steps: Annotated[
+        int, _about("Where an evaluation cuts an episode, if the environment has no time limit.", ge=1)
+    ] = 10_000
+    observation: ObservationConfig = Field(default_factory=ObservationConfig)
+    model: ModelConfig = Field(default_factory=ModelConfig)
+    learn: LearnConfig = Field(default_factory=LearnConfig)
+    search: SearchConfig = Field(default_factory=SearchConfig)
+    replay: ReplayConfig = Field(default_factory=ReplayConfig)
+    ppo: PPOConfig = Field(default_factory=PPOConfig)
+
+    @field_validator("env_kwargs")
+    @classmethod
+    def _can_be_stored(cls, kwargs: dict[str, Any]) -> dict[str, Any]:
+        try:
+            json.dumps(kwargs)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{error}; build the environment in a callable instead") from None
+        return kwargs

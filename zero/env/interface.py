@@ -1,0 +1,73 @@
+"""All that a model knows of its environment."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+
+from zero.config import ObservationConfig
+from zero.env.actions import ActionCodec
+from zero.env.observations import MASK_KEY, ObservationCodec
+from zero.errors import EnvError
+
+
+@dataclass
+class Percept:
+    """What N environments show: an array [N, ...] for each leaf of the observation, and the legal actions."""
+
+    observation: list[np.ndarray]
+    mask: np.ndarray
+
+    def __getitem__(self, rows: Any) -> "Percept":
+        return Percept([leaf[rows] for leaf in self.observation], self.mask[rows])
+
+
+class Interface:
+    """The two spaces, and whether the environment is known to mask actions."""
+
+    def __init__(
+        self, observation_space: Space, action_space: Space, config: ObservationConfig, masked: bool
+    ):
+        self.observations = ObservationCodec(observation_space, config)
+        self.actions = ActionCodec(action_space)
+        self.masked = masked
+
+    def empty(self, count: int) -> Percept:
+        return Percept(self.observations.empty(count), self.actions.full_mask[None].repeat(count, 0))
+
+    def write(self, percept: Percept, row: int, observation: Any, info: Any, live: bool = True) -> None:
+        """Copy one environment's output into an `empty` percept. A final observation needs no mask."""
+        self.observations.write(percept.observation, row, observation)
+        if live and (mask := find_mask(observation, info)) is not None:
+            self.actions.write_mask(percept.mask[row], mask)
+
+    def refuse_other_spaces(self, env: "Interface") -> None:
+        """Bounds of observations may differ, since the model never reads them."""
+        ours, theirs = (
+            [
+                (leaf.path, leaf.space if leaf.kind == "category" else (leaf.space.shape, leaf.space.dtype))
+                for leaf in side.observations.leaves
+            ]
+            for side in (self, env)
+        )
+        for name, same, model, found in (
+            ("observation", ours == theirs, self.observations.space, env.observations.space),
+            ("action", self.actions.space == env.actions.space, self.actions.space, env.actions.space),
+        ):
+            if not same:
+                raise EnvError(f"The model is for the {name} space {model}, but the environment has {found}.")
+
+    def check(self, percept: Percept) -> None:
+        self.observations.check(percept.observation)
+        if percept.mask.size and not percept.mask.all():
+            self.actions.check_masks(percept.mask)
+
+
+def find_mask(observation: Any, info: Any) -> Any:
+    if info and (mask := info.get(MASK_KEY)) is not None:
+        return mask
+    if type(observation) is not np.ndarray and isinstance(observation, Mapping):
+        return observation.get(MASK_KEY)
+    return None

@@ -1,0 +1,71 @@
+"""The check before training: play a few steps, and name each common mistake."""
+
+import time
+from contextlib import closing
+from dataclasses import dataclass
+
+import gymnasium as gym
+import numpy as np
+
+from zero.config import ObservationConfig
+from zero.env.batch import STEP, TRAINING_SEEDS, EnvBatch
+from zero.env.interface import Interface, find_mask
+from zero.env.observations import check_dropped_keys
+from zero.env.source import EnvSource
+from zero.errors import EnvError
+
+PROBE_STEPS = 8
+
+
+@dataclass(frozen=True)
+class Probe:
+    interface: Interface
+    step_seconds: float
+    time_limit: int | None
+
+
+def probe(source: EnvSource, config: ObservationConfig) -> Probe:
+    with closing(source.make()) as env, closing(source.make()) as other:
+        if env.unwrapped is other.unwrapped:
+            raise EnvError(
+                "The callable returns the same environment each time, but several copies are needed. "
+                "Build it inside the callable: `lambda: MyEnv(...)`."
+            )
+        for name in ("observation_space", "action_space"):
+            space = getattr(env, name, None)
+            if not isinstance(space, gym.Space):
+                raise EnvError(f"Set the environment's {name} to a space of gymnasium.spaces, not {space!r}.")
+        check_dropped_keys(env.observation_space, config)
+        interface = Interface(env.observation_space, env.action_space, config, _starts_masked(env))
+        limit = env.spec.max_episode_steps if env.spec else None
+        return Probe(interface, _time_steps(EnvBatch([other], interface)), limit)
+
+
+def _starts_masked(env: gym.Env) -> bool:
+    try:
+        start = env.reset(seed=TRAINING_SEEDS[0])
+    except TypeError as error:
+        if "unexpected keyword argument" not in str(error):
+            raise
+        raise EnvError(
+            f"reset has the old `gym` signature ({error}). Define `reset(self, *, seed=None, options=None)`."
+        ) from None
+    if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], dict)):
+        raise EnvError(
+            "reset must return (observation, info), with info a dict; old `gym` left the info out."
+        )
+    return find_mask(*start) is not None
+
+
+def _time_steps(batch: EnvBatch) -> float:
+    distribution = batch.interface.actions.distribution
+    action, seconds, live = np.zeros((1, distribution.size), np.float32), [], False
+    for _ in range(PROBE_STEPS):
+        start = time.perf_counter()
+        outcome = batch.advance(action, np.array([STEP if live else TRAINING_SEEDS[0]]))
+        if live:
+            seconds.append(time.perf_counter() - start)
+        live = not outcome.ended[0]
+        if factors := len(distribution.choices):
+            action[0, :factors] = outcome.percept.mask.reshape(factors, -1).argmax(1)
+    return float(np.median(seconds))

@@ -1,0 +1,189 @@
+"""Observations and actions as tokens."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zero.config import ModelConfig
+from zero.env import nested
+from zero.env.observations import Leaf, ObservationCodec
+from zero.errors import ConfigError
+from zero.model.normaliser import Normaliser
+from zero.ops.distribution import Distribution
+
+MAX_GRID_SIDE = 12  # convolutions shrink an image until no side is longer
+
+
+class Branch(nn.Module):
+    """Maps some leaves of the observation, each [N, ...], to [N, hidden]."""
+
+    def fit(self, observation: Sequence[Tensor]) -> None:
+        """Take new observations into the running statistics, if there are any."""
+
+
+class Lookup(nn.Module):
+    """The sum of one learned vector for each of several integers."""
+
+    def __init__(self, start: np.ndarray, count: np.ndarray, size: int):
+        super().__init__()
+        self.offset = (np.cumsum(count) - count - start).tolist()
+        bound = len(count) ** -0.5
+        self.table = nn.Parameter(torch.empty(int(count.sum()), size).uniform_(-bound, bound))
+
+    def forward(self, values: Tensor) -> Tensor:
+        index = values.long() + torch.tensor(self.offset, device=values.device)
+        return nn.functional.embedding(index, self.table).sum(1)
+
+
+class VectorBranch(Branch):
+    def __init__(self, leaves: dict[int, Leaf], hidden: int):
+        super().__init__()
+        self.sizes = {index: math.prod(leaf.space.shape) for index, leaf in leaves.items()}
+        self.size = sum(self.sizes.values())
+        self.normaliser = Normaliser(self.size)
+        self.linear = nn.Linear(self.size, hidden)
+
+    def features(self, observation: Sequence[Tensor]) -> Tensor:
+        return torch.cat(
+            [observation[index].reshape(-1, size).float() for index, size in self.sizes.items()], 1
+        )
+
+    def embed(self, features: Tensor) -> Tensor:
+        return self.linear(self.normaliser(features))
+
+    def forward(self, observation: Sequence[Tensor]) -> Tensor:
+        return self.embed(self.features(observation))
+
+    def fit(self, observation: Sequence[Tensor]) -> None:
+        self.normaliser.update(self.features(observation))
+
+
+class CategoryBranch(Branch):
+    def __init__(self, index: int, leaf: Leaf, hidden: int):
+        super().__init__()
+        self.index, self.size = index, math.prod(leaf.space.shape)
+        self.lookup = Lookup(*leaf.categories, hidden)
+
+    def forward(self, observation: Sequence[Tensor]) -> Tensor:
+        return self.lookup(observation[self.index].reshape(-1, self.size))
+
+
+class ImageBranch(Branch):
+    """Each channel is normalised by its own statistics, so pixels and small codes are both well scaled."""
+
+    def __init__(self, index: int, leaf: Leaf, hidden: int):
+        super().__init__()
+        shape = (1, 1, *leaf.space.shape)[-4:]
+        self.index, self.shape = index, shape
+        # From [N, stack, ...] to [N, height, width, stack, channel].
+        self.order = (0, 2, 3, 1, 4) if leaf.channels_last else (0, 3, 4, 1, 2)
+        height, width, stack, colours = (shape[axis - 1] for axis in self.order[1:])
+        self.grid = (height, width, stack * colours)
+        self.normaliser = Normaliser(channels := stack * colours)
+        layers: list[nn.Module] = []
+        while not layers or max(height, width) > MAX_GRID_SIDE:
+            stride = [
+                4 if side > 4 * MAX_GRID_SIDE else 2 if side > MAX_GRID_SIDE else 1
+                for side in (height, width)
+            ]
+            kernel, outputs = [max(s, 3) for s in stride], min(16 << len(layers) // 2, 64)
+            layers += [
+                nn.Conv2d(channels, outputs, (kernel[0], kernel[1]), (stride[0], stride[1]), 1),
+                nn.ReLU(),
+            ]
+            height, width = (
+                (n + 2 - k) // s + 1 for n, k, s in zip((height, width), kernel, stride, strict=True)
+            )
+            channels = outputs
+        self.convolutions = nn.Sequential(*layers)
+        self.linear = nn.Linear(channels * height * width, hidden)
+
+    def _pixels(self, observation: Sequence[Tensor]) -> Tensor:
+        return (
+            observation[self.index]
+            .reshape(-1, *self.shape)
+            .permute(self.order)
+            .reshape(-1, *self.grid)
+            .float()
+        )
+
+    def forward(self, observation: Sequence[Tensor]) -> Tensor:
+        maps = self.convolutions(self.normaliser(self._pixels(observation)).permute(0, 3, 1, 2))
+        return self.linear(maps.permute(0, 2, 3, 1).reshape(-1, self.linear.in_features))
+
+    def fit(self, observation: Sequence[Tensor]) -> None:
+        self.normaliser.update(self._pixels(observation).flatten(0, 2))
+
+
+class UserBranch(Branch):
+    """The user's module, given a batch of raw observations nested like their space."""
+
+    def __init__(self, module: nn.Module, codec: ObservationCodec, hidden: int):
+        super().__init__()
+        self.module, self.codec = module.eval(), codec
+        with torch.no_grad():
+            output = self._run([torch.from_numpy(leaf) for leaf in codec.empty(2)])
+        if not (isinstance(output, Tensor) and output.ndim == 2 and len(output) == 2):
+            found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+            raise ConfigError(f"The encoder must return [batch, features]; for a batch of 2 it gave {found}.")
+        self.linear = nn.Linear(output.shape[1], hidden)
+
+    def _run(self, observation: Sequence[Tensor]) -> Tensor:
+        values = {
+            leaf.path: value.long() if leaf.kind == "category" else value.float()
+            for leaf, value in zip(self.codec.leaves, observation, strict=True)
+        }
+        return self.module(nested.assemble(self.codec.space, values))
+
+    def forward(self, observation: Sequence[Tensor]) -> Tensor:
+        return self.linear(self._run(observation))
+
+
+class ObservationEncoder(nn.Module):
+    """One branch for each kind of leaf, summed into a hidden layer."""
+
+    def __init__(self, codec: ObservationCodec, config: ModelConfig, custom: nn.Module | None):
+        super().__init__()
+        self.parts: list[Branch] = []
+        if custom is not None:
+            self.parts.append(UserBranch(custom, codec, config.hidden))
+        else:
+            if vectors := {i: leaf for i, leaf in enumerate(codec.leaves) if leaf.kind == "vector"}:
+                self.parts.append(VectorBranch(vectors, config.hidden))
+            kinds = {"category": CategoryBranch, "image": ImageBranch}
+            others = [(i, leaf) for i, leaf in enumerate(codec.leaves) if leaf.kind in kinds]
+            self.parts += [kinds[leaf.kind](i, leaf, config.hidden) for i, leaf in others]
+        self.branches = nn.ModuleList(self.parts)
+        self.output = nn.Sequential(nn.ReLU(), nn.Linear(config.hidden, config.width))
+
+    def forward(self, observation: Sequence[Tensor]) -> Tensor:
+        hidden = [branch(observation) for branch in self.parts]
+        return self.output(sum(hidden[1:], hidden[0]))
+
+    def fit(self, observation: Sequence[Tensor]) -> None:
+        for branch in self.parts:
+            branch.fit(observation)
+
+
+class ActionEncoder(nn.Module):
+    def __init__(self, distribution: Distribution, width: int):
+        super().__init__()
+        self.distribution = distribution
+        counts = np.array(distribution.choices, np.int64)
+        self.lookup = Lookup(0 * counts, counts, width) if len(counts) else None
+        self.linear = nn.Linear(len(distribution.squashed), width) if distribution.squashed else None
+
+    def forward(self, action: Tensor) -> Tensor:
+        factors, parts = len(self.distribution.choices), []
+        if self.lookup is not None:
+            parts.append(self.lookup(action[:, :factors]))
+        if self.linear is not None:
+            draw, squashed = (
+                action[:, factors:],
+                torch.tensor(self.distribution.squashed, device=action.device),
+            )
+            parts.append(self.linear(torch.where(squashed, draw.tanh(), draw)))
+        return sum(parts[1:], parts[0])

@@ -1,0 +1,90 @@
+"""A model with all that is needed to rebuild it: the content of a model file."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from zero import storage
+from zero.config import Config
+from zero.env.interface import Interface
+from zero.env.space_format import dump_space, load_space
+from zero.errors import FileError
+from zero.model.world_model import WorldModel
+from zero.presets import validate
+from zero.storage import Arrays, PathLike
+
+
+@dataclass
+class ModelRecord:
+    model: WorldModel
+    config: Config
+    env_id: str | None
+    seed: int
+    steps: int = 0
+
+    def save(self, path: PathLike) -> None:
+        storage.write(path, "model", *self.dump())
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        interface, bounds = self.model.interface, Arrays()
+        header = {
+            "config": self.config.model_dump(),
+            "env_id": self.env_id,
+            "seed": self.seed,
+            "steps": self.steps,
+            "observation_space": dump_space(interface.observations.space, bounds),
+            "action_space": dump_space(interface.actions.space, bounds),
+            "masked": interface.masked,
+            "custom_encoder": self.model.has_custom_encoder,
+        }
+        weights = {name: tensor.cpu().numpy() for name, tensor in self.model.state_dict().items()}
+        return header, storage.prefixed("weights", weights) | storage.prefixed("spaces", bounds)
+
+    @classmethod
+    def parse(
+        cls, path: PathLike, header: dict[str, Any], arrays: Arrays, encoder: nn.Module | None
+    ) -> "ModelRecord":
+        with storage.checking(path):
+            if bool(header["custom_encoder"]) != (encoder is not None):
+                raise FileError(
+                    f"{path} was trained with your own encoder. A file holds no code, so pass one: encoder=..."
+                    if encoder is None
+                    else f"{path} uses the built-in encoder; leave `encoder` out."
+                )
+            config, bounds = validate(header["config"]), storage.under("spaces", arrays)
+            spaces = [load_space(header[name], bounds) for name in ("observation_space", "action_space")]
+            interface = Interface(spaces[0], spaces[1], config.observation, bool(header["masked"]))
+            weights = {
+                name: torch.from_numpy(array) for name, array in storage.under("weights", arrays).items()
+            }
+            model = _build(path, interface, config, encoder, weights)
+            if not isinstance(header["env_id"], str | None) or min(header["seed"], header["steps"]) < 0:
+                raise ValueError("its env_id, seed or steps is not valid")
+            return cls(model, config, header["env_id"], int(header["seed"]), int(header["steps"]))
+
+
+def _build(
+    path: PathLike,
+    interface: Interface,
+    config: Config,
+    encoder: nn.Module | None,
+    weights: dict[str, torch.Tensor],
+) -> WorldModel:
+    # On the meta device nothing is allocated, so a header is held against the file's weights before it is believed.
+    with torch.device("meta"):
+        model = WorldModel(interface, config.model, encoder)
+    needed, stored = (
+        {name: (*t.shape, t.dtype) for name, t in d.items()} for d in (model.state_dict(), weights)
+    )
+    for name in sorted(needed.keys() | stored.keys()):
+        if needed.get(name) != stored.get(name):
+            source = "the encoder passed and its header" if encoder else "its header"
+            raise FileError(
+                f"The weights in {path} do not fit {source}: {name} is {stored.get(name)}, not {needed.get(name)}."
+            )
+        if not weights[name].isfinite().all():
+            raise FileError(f"The weights in {path} hold NaN or infinity, at {name}.")
+    model.load_state_dict({name: tensor.clone() for name, tensor in weights.items()}, assign=True)
+    return model

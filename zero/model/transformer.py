@@ -1,0 +1,95 @@
+"""A causal transformer with banded attention. One function serves cached and uncached calls."""
+
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zero.config import ModelConfig
+
+# Adam moves every parameter at about one speed. Attention scores must move by whole units to single out a
+# distance, so their bias is scaled up.
+DISTANCE_GAIN = 10.0
+NEVER = 1e30
+
+
+@lru_cache(maxsize=64)
+def _distances(queries: int, keys: int, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """From each of the last `queries` tokens to each key: as an index, and as NEVER outside the band."""
+    distance = np.arange(keys - queries, keys)[:, None] - np.arange(keys)
+    inside = (distance >= 0) & (distance < window)
+    return np.where(inside, distance, 0), np.where(inside, distance, NEVER).astype(np.float32)
+
+
+class Block(nn.Module):
+    """Pre-norm attention and a feed-forward layer. The heads share keys and values, for a small cache."""
+
+    def __init__(self, config: ModelConfig, window: int):
+        super().__init__()
+        self.width, self.heads, self.window = config.width, config.heads, window
+        self.head_size = config.width // config.heads
+        self.attention_norm = nn.LayerNorm(self.width)
+        self.query = nn.Linear(self.width, self.width, bias=False)
+        self.key_value = nn.Linear(self.width, 2 * self.head_size)
+        self.distance_bias = nn.Parameter(torch.empty(self.heads, window).uniform_(-1, 1) / DISTANCE_GAIN)
+        self.mix = nn.Linear(self.width, self.width, bias=False)
+        # The model starts as a function of the present, and takes from the past only what helps.
+        nn.init.zeros_(self.mix.weight)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(self.width),
+            nn.Linear(self.width, config.hidden),
+            nn.ReLU(),
+            nn.Linear(config.hidden, self.width),
+        )
+
+    def forward(
+        self, x: Tensor, position: Tensor, past: Tensor | None, tokens: int, keys: int, queries: int
+    ) -> tuple[Tensor, Tensor]:
+        """`x` is [N * tokens, width]; matrices run faster than batches of them, in both runtimes."""
+        normed = self.attention_norm(x)
+        cache = self.key_value(normed).view(-1, tokens, 2 * self.head_size)
+        if past is not None:
+            cache = torch.cat([past, cache], 1)
+        if queries < tokens:
+            x, normed = (
+                t.view(-1, tokens, self.width)[:, -queries:].reshape(-1, self.width) for t in (x, normed)
+            )
+            position = position[:, -queries:]
+        key, value = cache.split(self.head_size, -1)
+        index, distance = (torch.from_numpy(a).to(x.device) for a in _distances(queries, keys, self.window))
+        query = self.query(normed).view(-1, queries * self.heads, self.head_size)
+        score = (query @ key.transpose(1, 2) * self.head_size**-0.5).view(-1, queries, self.heads, keys)
+        score = score + (DISTANCE_GAIN * self.distance_bias)[:, index].transpose(0, 1)
+        score = torch.where((distance > position[:, :, None])[:, :, None], -NEVER, score)
+        attended = score.softmax(-1).view(-1, queries * self.heads, keys) @ value
+        x = x + self.mix(attended.view(-1, self.width))
+        return x + self.feed_forward(x), cache
+
+
+class Transformer(nn.Module):
+    """Each token attends to the last `window` tokens of its own episode."""
+
+    def __init__(self, config: ModelConfig):
+        super().__init__()
+        window = 2 * config.context - 1
+        self.blocks = nn.ModuleList(Block(config, window) for _ in range(config.layers))
+        self.norm = nn.LayerNorm(config.width)
+        # One layer's cache. It is never empty, since exported graphs cannot reshape empty tensors.
+        self.cache_shape = (max(window - 1, 1), 2 * config.width // config.heads)
+
+    def forward(
+        self, x: Tensor, position: Tensor, caches: list[Tensor] | None, tokens: int, outputs: int
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Run `tokens` new tokens a sequence, `x` [N * tokens, width], after those in `caches`.
+
+        `position` [N, tokens] counts the earlier tokens of each one's episode. Returns the last `outputs` tokens
+        of each sequence, [N * outputs, width], and the new caches.
+        """
+        kept = self.cache_shape[0]
+        keys, updated = tokens + (kept if caches else 0), []
+        for layer, block in enumerate(self.blocks):
+            queries = outputs if layer == len(self.blocks) - 1 else tokens
+            x, cache = block(x, position, caches[layer] if caches else None, tokens, keys, queries)
+            updated.append(cache[:, -kept:])
+        return self.norm(x), updated

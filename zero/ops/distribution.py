@@ -1,0 +1,103 @@
+"""The policy's distribution, over any mixture of categorical and continuous parts."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# Finite, so that 0 * logit stays 0, yet far enough down that the probability is exactly 0.
+ILLEGAL = -1e9
+LOG_STD_RANGE = (-4.0, 1.0)
+INITIAL_LOG_STD = -0.3
+# tanh is flat beyond this, and a mean that strayed there would get no signal to come back.
+SQUASHED_MEAN_LIMIT = 3.0
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """Independent categoricals and Gaussians, as stateless functions of the policy head's `params` [N, P].
+
+    An action is a float vector: the index chosen in each categorical, then the Gaussian draws before they are
+    squashed into their bounds. Squashing is a fixed map that belongs to the environment's side, so these
+    log-probabilities, and ratios of them, are exact.
+    """
+
+    choices: tuple[int, ...]  # the size of each categorical
+    squashed: tuple[bool, ...]  # for each Gaussian, whether tanh will bound it
+
+    @property
+    def size(self) -> int:
+        return len(self.choices) + len(self.squashed)
+
+    @property
+    def logits(self) -> int:
+        """Categoricals are padded to one size, and a mask covers them in that layout."""
+        return len(self.choices) * max(self.choices, default=0)
+
+    @property
+    def params(self) -> int:
+        return self.logits + 2 * len(self.squashed)
+
+    def full_mask(self) -> np.ndarray:
+        return (np.arange(max(self.choices, default=0)) < np.array(self.choices)[:, None]).reshape(-1)
+
+    def noise(self, shape: tuple[int, ...], rng: np.random.Generator | None) -> np.ndarray:
+        """What `sample` turns into actions. Without `rng` it gives the most likely action."""
+        noise = np.zeros((*shape, self.logits + len(self.squashed)), np.float32)
+        if rng is not None:
+            noise[..., : self.logits] = rng.gumbel(size=(*shape, self.logits))
+            noise[..., self.logits :] = rng.standard_normal((*shape, len(self.squashed)))
+        return noise
+
+    def masked(self, params: Tensor, mask: Tensor) -> Tensor:
+        if not self.choices:
+            return params
+        logits = torch.where(mask, params[:, : self.logits], ILLEGAL)
+        return torch.cat([logits, params[:, self.logits :]], -1) if self.squashed else logits
+
+    def sample(self, params: Tensor, noise: Tensor) -> Tensor:
+        """K actions [N, K, size] from `noise` [N, K, ...]."""
+        parts = []
+        if self.choices:
+            scores = params[:, None, : self.logits] + noise[..., : self.logits]
+            shape = (-1, noise.shape[1], len(self.choices), max(self.choices))
+            parts.append(scores.reshape(shape).argmax(-1).float())
+        if self.squashed:
+            mean, log_std = self._gaussian(params)
+            parts.append(mean[:, None] + log_std.exp()[:, None] * noise[..., self.logits :])
+        return torch.cat(parts, -1)
+
+    def log_prob(self, params: Tensor, action: Tensor) -> Tensor:
+        """[N, K] for `action` [N, K, size]."""
+        parts = []
+        if self.choices:
+            index = action[..., : len(self.choices)].long().transpose(1, 2)
+            parts.append(self._categorical(params).gather(2, index).sum(1))
+        if self.squashed:
+            mean, log_std = self._gaussian(params)
+            z = (action[..., len(self.choices) :] - mean[:, None]) / log_std.exp()[:, None]
+            parts.append(-(0.5 * z * z + log_std[:, None] + 0.5 * math.log(math.tau)).sum(-1))
+        return sum(parts[1:], parts[0])
+
+    def entropy(self, params: Tensor) -> Tensor:
+        parts = []
+        if self.choices:
+            log_p = self._categorical(params)
+            parts.append(-(log_p.exp() * log_p).sum((1, 2)))
+        if self.squashed:
+            parts.append((self._gaussian(params)[1] + 0.5 * math.log(math.tau * math.e)).sum(-1))
+        return sum(parts[1:], parts[0])
+
+    def _categorical(self, params: Tensor) -> Tensor:
+        return params[:, : self.logits].reshape(-1, len(self.choices), max(self.choices)).log_softmax(-1)
+
+    def _gaussian(self, params: Tensor) -> tuple[Tensor, Tensor]:
+        middle = self.logits + len(self.squashed)
+        mean, spread = params[:, self.logits : middle], params[:, middle:]
+        squashed = torch.tensor(self.squashed, device=params.device)
+        mean = torch.where(squashed, SQUASHED_MEAN_LIMIT * torch.tanh(mean / SQUASHED_MEAN_LIMIT), mean)
+        low, high = LOG_STD_RANGE
+        offset = math.log((INITIAL_LOG_STD - low) / (high - INITIAL_LOG_STD))
+        return mean, low + (high - low) * torch.sigmoid(spread + offset)

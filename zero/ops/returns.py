@@ -1,0 +1,37 @@
+"""Advantages and returns."""
+
+import numpy as np
+
+
+def gae(
+    reward: np.ndarray,
+    value: np.ndarray,
+    terminated: np.ndarray,
+    acted: np.ndarray,
+    discount: float,
+    gae_lambda: float,
+) -> np.ndarray:
+    """Generalised advantage estimates (Schulman et al. 2016), with time on the last axis.
+
+    `value` is [..., T + 1] and the others and the result are [..., T]. An episode's final observation has a
+    step of its own, where `acted` is false and the advantage is 0. So an episode that was cut short, by a
+    time limit or by the end of the arrays, bootstraps from that observation, and only termination does not.
+    """
+    if not reward.shape == terminated.shape == acted.shape == (*value.shape[:-1], value.shape[-1] - 1):
+        raise ValueError(
+            f"gae needs value [..., T + 1] and the rest [..., T], not value {value.shape}, reward "
+            f"{reward.shape}, terminated {terminated.shape} and acted {acted.shape}"
+        )
+    value = value.astype(np.float64)
+    onward = np.where(acted & ~terminated, discount, 0.0)
+    advantage = np.where(acted, reward + onward * value[..., 1:] - value[..., :-1], 0.0)
+    onward *= gae_lambda
+    for t in reversed(range(reward.shape[-1] - 1)):
+        advantage[..., t] += onward[..., t] * advantage[..., t + 1]
+    return advantage.astype(np.float32)
+
+
+def explained_variance(prediction: np.ndarray, target: np.ndarray) -> float:
+    """1 for a perfect prediction, 0 for one no better than the mean, NaN if the target is constant."""
+    variance = np.var(target, dtype=np.float64)
+    return float(1 - np.var(target - prediction, dtype=np.float64) / variance) if variance else float("nan")

@@ -1,0 +1,24 @@
+"""A scalar as a distribution over bins, and back."""
+
+import torch
+from torch import Tensor
+
+
+def geometric_bins(per_side: int, ratio: float) -> Tensor:
+    """2 * per_side + 1 rising bins: 0, and on each side a geometric series that ends at 1."""
+    side = torch.tensor([ratio**-power for power in range(per_side)])
+    return torch.cat([-side, torch.zeros(1), side.flip(0)])
+
+
+def two_hot(scalar: Tensor, bins: Tensor) -> tuple[Tensor, Tensor]:
+    """The indices and weights, both [N, 2], of the two bins whose weighted mean is `scalar` [N]."""
+    upper = torch.bucketize(scalar, bins[1:-1]) + 1
+    index = torch.stack([upper - 1, upper], -1)
+    low, high = bins[index].unbind(-1)
+    share = (scalar - low) / (high - low)
+    return index, torch.stack([1 - share, share], -1)
+
+
+def expectation(logits: Tensor, bins: Tensor) -> Tensor:
+    """The inverse of `two_hot`: [N, bins] to [N]."""
+    return (logits.softmax(-1) * bins).sum(-1)

@@ -1,0 +1,144 @@
+"""What every way of learning shares: minibatches, the optimiser and the world model's losses."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zero.config import Config
+from zero.errors import NonFiniteError
+from zero.model.world_model import Unrolled, WorldModel
+from zero.ops.returns import explained_variance
+from zero.replay.buffer import ReplayBuffer
+from zero.replay.segment import GameSegment, observation_names
+
+VALUE_ERROR_RATE = 0.1
+
+
+class Minibatch:
+    """Chunks of a segment, run through the model. Indexing gives a tensor [N * T, ...]."""
+
+    def __init__(self, model: WorldModel, chunks: GameSegment):
+        self.model, self.chunks = model, chunks
+        columns = chunks.columns
+        observation = [self._tensor(columns[name]) for name in observation_names(columns)]
+        self.unrolled: Unrolled = model.unroll(
+            observation, self._tensor(columns["action"]), self._tensor(columns["step"].astype(np.float32))
+        )
+        self.params = model.distribution.masked(self.unrolled.prediction.params, self["mask"])
+        acted = self["acted"].float()
+        self._weight = acted / acted.sum()
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._tensor(self.chunks[name]).flatten(0, 1)
+
+    def mean(self, values: Tensor) -> Tensor:
+        """Over the steps at which an action was taken."""
+        return values @ self._weight
+
+    def value_loss(self) -> Tensor:
+        return self.model.value.loss(self.unrolled.prediction.value_logits, self["return"])
+
+    def model_losses(self) -> dict[str, Tensor]:
+        losses = self.model.losses(self.unrolled, self["reward"], self["terminated"], self["mask"])
+        return {f"loss/{name}": self.mean(loss) for name, loss in losses.items()}
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.model.device)
+
+
+class Learner(ABC):
+    def __init__(self, model: WorldModel, config: Config, rng: np.random.Generator):
+        self.model, self.config, self.rng = model, config, rng
+        self._parameters = [p for p in model.parameters() if p.requires_grad]
+        groups = [
+            {
+                "params": [p for p in self._parameters if p.ndim > 1],
+                "weight_decay": config.learn.weight_decay,
+            },
+            {"params": [p for p in self._parameters if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), eps=1e-6, fused=True)
+        self._history: dict[str, list[float]] = defaultdict(list)
+
+    @property
+    @abstractmethod
+    def ticks_kept(self) -> int:
+        """How many steps of each environment the buffer must hold."""
+
+    @abstractmethod
+    def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None: ...
+
+    def learn(self, buffer: ReplayBuffer, ticks: int, progress: float) -> dict[str, float]:
+        """One round, after `ticks` new ticks that began at share `progress` of the budget. Returns metrics."""
+        rate = self.config.learn.learning_rate * (1 - progress)
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate
+        self._history.clear()
+        fresh = buffer.latest(ticks)
+        if fresh["acted"].any():
+            self.model.reward.cover(float(np.abs(fresh["reward"]).max()))
+            self._learn(buffer, fresh)
+        means = {name: sum(values) / len(values) for name, values in self._history.items()}
+        return means | {"learning_rate": rate}
+
+    def state(self) -> dict[str, np.ndarray]:
+        moments = self.optimizer.state_dict()["state"]
+        return {f"{i}/{name}": t.cpu().numpy() for i, state in moments.items() for name, t in state.items()}
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for key, array in arrays.items():
+            index, name = key.split("/")
+            moments[int(index)][name] = torch.tensor(array)
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": dict(moments)})
+        for parameter, state in self.optimizer.state.items():
+            if not parameter.shape == state["exp_avg"].shape == state["exp_avg_sq"].shape:
+                raise ValueError("the optimiser's state does not fit the model")
+
+    def _fit_statistics(self, fresh: GameSegment) -> None:
+        acted = fresh["acted"]
+        now, following = (
+            [
+                torch.as_tensor(leaf[acted], device=self.model.device)
+                for leaf in fresh.percept(rows).observation
+            ]
+            for rows in (slice(fresh.burn_in, -1), slice(fresh.burn_in + 1, None))
+        )
+        self.model.dynamics.fit(now, following)
+
+    def _set_returns(self, segment: GameSegment, returns: np.ndarray, value: np.ndarray) -> None:
+        """Make `returns` the value targets; `value` is what the model now predicts for them."""
+        acted = segment["acted"]
+        segment.targets["return"] = returns = np.where(acted, returns, 0).astype(np.float32)
+        if not math.isfinite(largest := float(np.abs(returns).max())):
+            raise NonFiniteError("A value target is NaN or infinite.")
+        self.model.value.cover(largest)
+        error, running = float(np.abs(returns - value)[acted].mean()), self.model.value_error
+        running += (error - running) * (VALUE_ERROR_RATE if running.item() else 1.0)
+        self._history["explained_variance"].append(explained_variance(value[acted], returns[acted]))
+
+    def _minibatches(self, segment: GameSegment, epochs: int) -> Iterator[Minibatch]:
+        length = min(self.config.learn.chunk, self.config.learn.batch_size, segment.length)
+        starts = segment.chunk_starts(length)
+        count = max(round(len(starts) * length / self.config.learn.batch_size), 1)
+        for _ in range(epochs):
+            for part in np.array_split(self.rng.permutation(starts), count):
+                yield Minibatch(self.model, segment.chunks(part, length))
+
+    def _descend(self, loss: Tensor, metrics: dict[str, Tensor]) -> None:
+        for parameter in self._parameters:
+            parameter.grad = None
+        loss.backward()
+        norm = torch.nn.utils.clip_grad_norm_(self._parameters, self.config.learn.max_grad_norm, foreach=True)
+        for name, tensor in (metrics | {"gradient_norm": norm}).items():
+            if not math.isfinite(value := tensor.item()):
+                raise NonFiniteError(
+                    f"The learner's {name} is {value}. A lower learn.learning_rate may help."
+                )
+            self._history[name].append(value)
+        self.optimizer.step()

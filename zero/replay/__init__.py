@@ -1,0 +1,1 @@
+"""Stored steps, and the game segments cut from them."""

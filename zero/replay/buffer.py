@@ -1,0 +1,63 @@
+"""The ring of steps that the collector fills."""
+
+import numpy as np
+import psutil
+
+from zero.errors import ConfigError
+from zero.replay.segment import GameSegment
+
+
+class ReplayBuffer:
+    """Preallocated columns of [tick, environment, ...], in which all environments move one row a tick.
+
+    A row holds an observation, its `mask` and its `step` in the episode, and then what was done there: `action`,
+    `reward`, `terminated`, `truncated` and the policy's own columns. An episode's final observation has a row
+    to itself, with `acted` false, so every observation is stored once and its successor is the next row. The
+    row of the current `tick` has its observation and awaits its action.
+    """
+
+    def __init__(self, ticks: int, example: dict[str, np.ndarray], burn_in: int):
+        """Keeps `ticks` rows to learn from, shaped like `example`, and their context."""
+        self.size, self.burn_in, self.tick = ticks + burn_in + 1, burn_in, 0
+        self.num_envs = len(example["step"])
+        self.nbytes = self.size * sum(array.nbytes for array in example.values())
+        if self.nbytes > (free := psutil.virtual_memory().available):
+            raise ConfigError(
+                f"Storing {ticks * self.num_envs:,} steps needs {self.nbytes / 1e9:,.1f} GB, and "
+                f"{free / 1e9:,.1f} GB is free. Lower replay.capacity, or num_envs and learn.rollout."
+            )
+        self.columns = {name: np.zeros((self.size, *a.shape), a.dtype) for name, a in example.items()}
+        # The context of the first steps. Nothing attends to it, but it must be valid input.
+        for name, column in self.columns.items():
+            column[self.size - burn_in :] = example[name]
+
+    @property
+    def oldest(self) -> int:
+        """The first tick still stored."""
+        return max(self.tick + 1 - self.size, 0)
+
+    def write(self, **values: np.ndarray) -> None:
+        row = self.tick % self.size
+        for name, value in values.items():
+            self.columns[name][row] = value
+
+    def read(self, name: str, back: int = 0) -> np.ndarray:
+        return self.columns[name][(self.tick - back) % self.size]
+
+    def segment(self, envs: np.ndarray, first: np.ndarray, length: int) -> GameSegment:
+        """`length` steps of each of `envs`, from the ticks `first`."""
+        rows = (first[:, None] + np.arange(-self.burn_in, length + 1)) % self.size
+        return GameSegment(
+            {name: c[rows, envs[:, None]] for name, c in self.columns.items()}, self.burn_in, {}
+        )
+
+    def latest(self, length: int) -> GameSegment:
+        return self.segment(np.arange(self.num_envs), np.full(self.num_envs, self.tick - length), length)
+
+    def sample(self, count: int, length: int, rng: np.random.Generator) -> GameSegment:
+        """Random sequences of `length` steps, or of as many as there are."""
+        lowest = self.oldest + self.burn_in if self.oldest else 0
+        length = min(length, self.tick - lowest)
+        # Drawing past both ends and clipping lets the newest and oldest steps be seen as often as the rest.
+        first = rng.integers(lowest - length + 1, self.tick, count).clip(lowest, self.tick - length)
+        return self.segment(rng.integers(self.num_envs, size=count), first, length)

@@ -1,0 +1,59 @@
+"""Game segments: consecutive steps of several environments, as named arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from zero.env.interface import Percept
+
+
+def percept_columns(percept: Percept) -> dict[str, np.ndarray]:
+    return {f"observation{i}": leaf for i, leaf in enumerate(percept.observation)} | {"mask": percept.mask}
+
+
+def observation_names(columns: dict) -> list[str]:
+    return [name for name in columns if name.startswith("observation")]
+
+
+@dataclass
+class GameSegment:
+    """N sequences of T steps. A sequence may run through several episodes.
+
+    Each of `columns` is [N, burn_in + T + 1, ...]: the steps that give the first its context, the T steps, and
+    the one they lead to. They never change once collected. Each of `targets` is [N, T, ...], and is what a
+    learner has worked out for those steps, such as `advantage` and `return`.
+    """
+
+    columns: dict[str, np.ndarray]
+    burn_in: int
+    targets: dict[str, np.ndarray]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """A column or a target, at the T steps."""
+        return self.targets[name] if name in self.targets else self.columns[name][:, self.burn_in : -1]
+
+    @property
+    def length(self) -> int:
+        return self.columns["step"].shape[1] - self.burn_in - 1
+
+    def percept(self, rows: int | slice) -> Percept:
+        """At `rows` of the columns, which count from the start of the burn-in."""
+        leaves = [self.columns[name][:, rows] for name in observation_names(self.columns)]
+        return Percept(leaves, self.columns["mask"][:, rows])
+
+    def chunk_starts(self, length: int) -> np.ndarray:
+        """[M, 2]: the sequence and the first step of each chunk of `length` steps in which something was done."""
+        busy = np.logical_or.reduceat(self["acted"], np.arange(0, self.length, length), axis=1)
+        return np.argwhere(busy) * (1, length)
+
+    def chunks(self, starts: np.ndarray, length: int) -> "GameSegment":
+        """Shorter sequences, each with its own burn-in. Steps past this segment's end count as not acted."""
+        sequence, first = starts[:, :1], starts[:, 1:]
+        rows = first + np.arange(self.burn_in + length + 1)
+        last = self.burn_in + self.length
+        columns = {name: column[sequence, np.minimum(rows, last)] for name, column in self.columns.items()}
+        columns["acted"] &= rows < last
+        steps = np.minimum(first + np.arange(length), self.length - 1)
+        return GameSegment(
+            columns, self.burn_in, {name: t[sequence, steps] for name, t in self.targets.items()}
+        )

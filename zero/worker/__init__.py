@@ -1,0 +1,1 @@
+"""Collecting, evaluating, training, checkpoints and reports."""

@@ -1,0 +1,45 @@
+"""A model together with an environment that fits it."""
+
+import sys
+import warnings
+from contextlib import closing
+
+from zero.env.probe import Probe
+from zero.env.source import EnvSource
+from zero.env.workers import Envs, open_envs, useful_workers
+from zero.policy.compose import Policies
+from zero.worker.evaluator import Evaluation, Watcher, evaluate
+from zero.worker.process import global_randomness_kept, usable_cores
+
+MAX_EVALUATION_ENVS = 64
+
+
+class Task:
+    def __init__(self, source: EnvSource, probe: Probe, policies: Policies):
+        self.source, self.probe, self.policies = source, probe, policies
+        self.config, self.interface = policies.config, policies.model.interface
+        self.interface.refuse_other_spaces(probe.interface)
+
+    def open(self, count: int) -> Envs:
+        workers = self.config.env_workers
+        if workers is None:
+            workers = useful_workers(self.probe.step_seconds, count, self.config.threads or usable_cores())
+        return open_envs(self.source, self.interface, count, workers)
+
+    def evaluate(
+        self,
+        pure: bool | None,
+        episodes: int,
+        seed: int,
+        watch: Watcher | None = None,
+        envs: Envs | None = None,
+    ) -> Evaluation:
+        """On environments of its own, or on the single one in `envs`."""
+        # How many copies the user allows for training says how heavy one is.
+        slots = 1 if envs else min(episodes, 5 * self.config.num_envs, MAX_EVALUATION_ENVS)
+        limit = sys.maxsize if self.probe.time_limit else self.config.eval_max_steps
+        with global_randomness_kept(), closing(envs or self.open(slots)) as opened:
+            result = evaluate(self.policies.for_evaluation(pure), opened, slots, episodes, seed, limit, watch)
+        if result.cut.any():
+            warnings.warn(f"Evaluation cut episodes short at eval_max_steps={limit:,}.", stacklevel=3)
+        return result

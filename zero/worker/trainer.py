@@ -1,0 +1,185 @@
+"""The one training loop."""
+
+import math
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from zero import storage
+from zero.errors import EnvError, NonFiniteError
+from zero.model.file import ModelRecord
+from zero.policy.learner import Learner
+from zero.worker.collector import Collector
+from zero.worker.process import deferred_signals
+from zero.worker.reporting import MetricFiles, Progress, Report
+from zero.worker.run_dir import RunDir
+from zero.worker.task import Task
+
+Callback = Callable[[Report], object]
+EVALUATIONS_PER_BUDGET = 5
+EVALUATION_SEED = 500_000
+LOG_EVERY = 1000  # steps, or a hundredth of a small budget
+
+
+@dataclass
+class Schedule:
+    """Where the loop stands. Counts are environment steps."""
+
+    budgets: list[int] = field(default_factory=list)  # of each call to train
+    start: int = 0  # of the present budget
+    round_start: int = 0
+    round_ticks: int = 0
+    saved: int = 0
+    best_score: float = -math.inf
+    logged_bytes: int = 0
+
+    @property
+    def budget(self) -> int:
+        return self.budgets[-1] if self.budgets else 0
+
+
+class Trainer:
+    """Collects and learns in turns. Between any two ticks its whole state can be saved."""
+
+    def __init__(
+        self, record: ModelRecord, task: Task, collector: Collector, learner: Learner, run: RunDir | None
+    ):
+        self.record, self.task, self.collector, self.learner, self.run = record, task, collector, learner, run
+        self.config, self.schedule = record.config, Schedule()
+        collector.seconds |= {"learn": 0.0, "eval": 0.0, "checkpoint": 0.0}
+        self._close_envs: Callable[[], object] | None = None
+
+    @property
+    def remaining(self) -> int:
+        return self.schedule.start + self.schedule.budget - self.record.steps
+
+    def train(self, steps: int | None, callback: Callback | None, show_progress: bool) -> None:
+        """Begin a budget of `steps`, or go on with the last."""
+        schedule = self.schedule
+        with ExitStack() as stack:
+            signals = stack.enter_context(deferred_signals())
+            stack.enter_context(self._envs())
+            if steps is not None:
+                schedule.budgets.append(steps)
+                schedule.start = self.record.steps
+            files = self._open_run(self.run, stack) if self.run else None
+            bar = stack.enter_context(
+                closing(Progress(schedule.budget - self.remaining, schedule.budget, show_progress))
+            )
+            stopped = False
+            while self.remaining > 0 and not (stopped or signals):
+                self.record.steps += self.collector.tick()
+                schedule.round_ticks += 1
+                if schedule.round_ticks == self.config.learn.rollout or self.remaining <= 0:
+                    report = self._end_round(files)
+                    bar.update(report.steps - schedule.start, report.metrics.get("score"))
+                    if callback:
+                        callback(report)
+                    stopped = report.stopped
+                if self.remaining > 0 and self.record.steps - schedule.saved >= self.config.checkpoint_every:
+                    self.checkpoint()
+            self.checkpoint()
+
+    def checkpoint(self) -> None:
+        self.schedule.saved = self.record.steps
+        if not self.run:
+            return
+        with self._timed("checkpoint"):
+            header, arrays = self.record.dump()
+            values, episodes = self.collector.state()
+            state = {
+                "schedule": asdict(self.schedule),
+                "collector": values,
+                "rng": self.collector.rng.bit_generator.state,
+            }
+            extra = storage.prefixed("collector", episodes) | storage.prefixed(
+                "optimizer", self.learner.state()
+            )
+            self.run.save(header | state, arrays | extra, self.collector.buffer)
+            storage.write(self.run.latest, "model", header, arrays)
+
+    def restore(self, run: RunDir, header: dict[str, Any], arrays: storage.Arrays) -> None:
+        with storage.checking(run.state):
+            self.schedule = Schedule(**header["schedule"])
+            self.collector.rng.bit_generator.state = header["rng"]
+            self.collector.restore(header["collector"], storage.under("collector", arrays))
+            self.learner.restore(storage.under("optimizer", arrays))
+            run.read_replay(header, self.collector.buffer)
+
+    def close(self) -> None:
+        """Close the environments. Further training builds new ones and plays their episodes again."""
+        if self._close_envs:
+            self._close_envs()
+        self._close_envs = None
+
+    @contextmanager
+    def _envs(self) -> Iterator[None]:
+        try:
+            if not self._close_envs:
+                envs = self.task.open(self.config.num_envs)
+                self._close_envs = weakref.finalize(self, envs.close)
+                self.collector.attach(envs)
+            self.collector.refresh()
+            yield
+        except BaseException as error:
+            self.close()
+            if isinstance(error, NonFiniteError | EnvError):
+                error.args = (f"At step {self.record.steps:,}: {error}",)
+            raise
+
+    def _open_run(self, run: RunDir, stack: ExitStack) -> MetricFiles:
+        stack.enter_context(run.claimed())
+        self.checkpoint()  # first, so that a directory with any file of a run can be resumed
+        run.save_settings(
+            {"env": self.record.env_id, "seed": self.record.seed, "config": self.config.model_dump()}
+        )
+        return stack.enter_context(closing(MetricFiles(run, self.schedule.logged_bytes, self.record.steps)))
+
+    def _end_round(self, files: MetricFiles | None) -> Report:
+        collector, schedule, steps = self.collector, self.schedule, self.record.steps
+        began, ticks = max(schedule.round_start - schedule.start, 0), schedule.round_ticks
+        schedule.round_start, schedule.round_ticks = steps, 0
+        with self._timed("learn"):
+            metrics = self.learner.learn(collector.buffer, ticks, began / schedule.budget)
+            collector.refresh()
+
+        def due(every: int) -> bool:
+            return self.remaining <= 0 or (steps - schedule.start) // every > began // every
+
+        every = self.config.eval_every
+        if every is None:
+            every = math.ceil(schedule.budget / EVALUATIONS_PER_BUDGET) if self.run else 0
+        if every and due(every):
+            metrics["eval_score"] = self._evaluate()
+        if collector.scores:
+            metrics["score"] = float(np.mean(collector.scores))
+        metrics |= {
+            "episodes": collector.episodes,
+            "steps_per_second": collector.steps / sum(collector.seconds.values()),
+        }
+        report = Report(
+            steps, metrics | {f"seconds/{name}": spent for name, spent in collector.seconds.items()}
+        )
+        if files and ("eval_score" in metrics or due(min(LOG_EVERY, math.ceil(schedule.budget / 100)))):
+            files.write(report)
+            schedule.logged_bytes = files.size
+        return report
+
+    def _evaluate(self) -> float:
+        with self._timed("eval"):
+            score = self.task.evaluate(None, self.config.eval_episodes, EVALUATION_SEED).mean
+        if self.run and score >= self.schedule.best_score:
+            self.schedule.best_score = score
+            self.record.save(self.run.best)
+        return score
+
+    @contextmanager
+    def _timed(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.collector.seconds[name] += time.perf_counter() - start
