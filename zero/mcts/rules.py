@@ -43,8 +43,10 @@ class PUCT:
 
 def _number(rule: object, name: str, kind: Any = Real) -> float:
     value = getattr(rule, name)
-    # Plain ints skip the abstract check, which is slow for a rule that is built anew for each search.
-    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, kind)):
+    # The abstract check is slow, and agents build a rule for each search.
+    if type(value) is int or (type(value) is float and kind is Real):
+        return value
+    if isinstance(value, bool) or not isinstance(value, kind):
         noun = "an integer" if kind is Integral else "a number"
         raise TypeError(f"{type(rule).__name__}.{name} must be {noun}, not {value!r}")
     return value

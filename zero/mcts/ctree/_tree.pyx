@@ -32,7 +32,7 @@ cdef extern from "search.hpp" namespace "zero" nogil:
 
     cdef cppclass Search:
         void plant(const Answer&, uint64_t, const uint64_t*) except +
-        int32_t select() except +
+        int32_t waiting()
         void describe_leaves(int64_t*, int64_t*)
         void expand(const Answer&) except +
         void finish(const Outputs&)
@@ -166,11 +166,12 @@ cdef class Tree:
 
     cdef object reserve(self, root, int32_t simulations):
         """Takes the sizes from the root and stores its states. Returns its logits."""
-        logits = root.logits if isinstance(root.logits, ndarray) else converted(root.logits, FLOAT, "Root.logits")
-        state = asarray(root.state)
+        logits, state = root.logits, asarray(root.state)
+        if not isinstance(logits, ndarray):
+            logits = converted(logits, FLOAT, "Root.logits")
         cdef tuple shape = logits.shape, state_shape = state.shape
         if len(shape) != 2 or shape[1] == 0:
-            raise ValueError(f"Root.logits has shape {shape}, expected (roots, actions) with at least 1 action")
+            raise ValueError(f"Root.logits has shape {shape}, expected (roots, 1 or more actions)")
         if state_shape[:1] != shape[:1]:
             raise ValueError(f"Root.state has shape {state_shape}, expected {shape[0]} rows")
 
@@ -210,10 +211,9 @@ cdef class Tree:
 
     def select(self):
         """The states and actions for the model to step, or None once the simulations are spent."""
-        if self.search == NULL or self.waiting:
-            raise RuntimeError("the tree is not ready to select")
-        with nogil:
-            self.waiting = self.search.select()
+        if self.search == NULL:
+            raise RuntimeError("use Tree.gumbel or Tree.puct")
+        self.waiting = self.search.waiting()
         if not self.waiting:
             self.over = True
             return None
@@ -251,7 +251,7 @@ cdef class Tree:
         if given is not held and not np.can_cast(given, held):
             if given.kind != held.kind:
                 raise TypeError(f"Step.state has dtype {given}, which does not fit Root.state's {held}")
-            # Widen, since narrowing would corrupt a state without a sign.
+            # Widen, since narrowing would corrupt a state silently.
             wider = empty(self.states.shape, np.promote_types(held, given))
             wider[: self.stored] = self.states[: self.stored]
             self.states = wider

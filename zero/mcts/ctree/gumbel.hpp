@@ -15,7 +15,7 @@ public:
     using Settings = GumbelSettings;
 
     Gumbel(Tree& tree, const Settings& settings)
-        : tree_(tree), settings_(settings), min_q_range_(std::max(settings.min_q_range, kSmallestRange)),
+        : tree_(tree), settings_(settings), min_q_range_(usable_range(settings.min_q_range)),
           logits_(static_cast<size_t>(tree.roots) * tree.actions), contenders_(logits_.size()),
           halvings_(tree.roots), weights_(tree.actions), scores_(tree.actions) {}
 
@@ -59,39 +59,36 @@ public:
     // argmax of improved policy - visits / (1 + N). The policy is left unnormalised and the visits scaled.
     Index choose(const Node& node) {
         const Children all = tree_.children(node);
-        const Rescale sigma = sigma_of(all);
+        const Sigma sigma = sigma_of(all);
         const bool open = node.untried != kNone;
         const double top = sigma(open ? std::max(all.highest_q, all.mixed_value) : all.highest_q);
-        const auto boost = [&](double q) -> double { return exp_negative(static_cast<float>(sigma(q) - top)); };
+        const auto boost = [&](double q) { return double{exp_negative(static_cast<float>(sigma(q) - top))}; };
 
         const double untried_boost = open ? boost(all.mixed_value) : 0;
         double total = node.untried_mass * untried_boost;
         double* weight = weights_.data();
         for (Index c = node.child; c != kNone; c = tree_[c].sibling)
-            total += *weight++ = tree_[c].prior * boost(tree_[c].q());
+            total += *weight++ = tree_[c].prior * boost(tree_[c].q);
 
-        const double per_visit = total / node.visits;
-        double best_score = open ? node.untried_prior * untried_boost : -kInfinity;
-        Index best = kNone;
+        const double per_visit = total * tree_.reciprocal(node.visits);
+        Best best{open ? node.untried_prior * untried_boost : -kInfinity};
         weight = weights_.data();
-        for (Index c = node.child; c != kNone; c = tree_[c].sibling) {
-            const double score = *weight++ - tree_[c].visits * per_visit;
-            best = score >= best_score ? c : best;
-            best_score = std::max(best_score, score);
-        }
-        return best;
+        for (Index c = node.child; c != kNone; c = tree_[c].sibling)
+            best.offer(*weight++ - tree_[c].visits * per_visit, c);
+        return best.index;
     }
 
     Index conclude(Index t, float* policy) {
         const Node& root = tree_[tree_.root(t)];
         const Children all = tree_.children(root);
-        const Rescale sigma = sigma_of(all);
+        const Sigma sigma = sigma_of(all);
 
         const float* logits = &logits_[offset(t)];
         const double likeliest = *std::max_element(logits, logits + tree_.actions);
-        for (Index a = 0; a < tree_.actions; ++a) scores_[a] = (logits[a] - likeliest) + sigma(all.mixed_value);
+        for (Index a = 0; a < tree_.actions; ++a)
+            scores_[a] = (logits[a] - likeliest) + sigma(all.mixed_value);
         for (Index c = root.child; c != kNone; c = tree_[c].sibling)
-            scores_[tree_[c].action] = (logits[tree_[c].action] - likeliest) + sigma(tree_[c].q());
+            scores_[tree_[c].action] = (logits[tree_[c].action] - likeliest) + sigma(tree_[c].q);
         const double top = *std::max_element(scores_.begin(), scores_.end());
         double total = 0;
         for (double& score : scores_) total += score = std::exp(score - top);
@@ -105,6 +102,13 @@ public:
 
 private:
     static constexpr double kVisitOffset = 50, kValueScale = 0.1;
+
+    // What a q adds to its action's logit, at one node.
+    struct Sigma {
+        double lowest, slope;
+
+        double operator()(double q) const { return (q - lowest) * slope; }
+    };
 
     struct Contender {
         double drawn;  // gumbel + logit
@@ -148,23 +152,29 @@ private:
         Contender* contenders = &contenders_[offset(t)];
         Contender *first = contenders + h.ranked, *last = contenders + h.alive;
         h.ranked = affordable;
-        if (affordable == h.alive) return;  // all get a visit, and in separate subtrees the order is idle
+        if (affordable == h.alive) return;  // all get a visit, and in separate subtrees any order will do
         if (h.budget_spent > 0) {           // before that they are all unvisited, and share one sigma
             rescore(first, last, sigma_of(tree_.children(tree_[tree_.root(t)])));
             if (settings_.leaves_per_call == 1) h.ranked = h.visited + 1;
         }
-        std::partial_sort(first, contenders + h.ranked, last, Better());
+        if (h.ranked == h.visited + 1)
+            std::iter_swap(first, std::min_element(first, last, Better()));
+        else if (2 * h.ranked >= h.alive)
+            std::sort(first, last, Better());  // quicker than a heap when most are kept
+        else
+            std::partial_sort(first, contenders + h.ranked, last, Better());
     }
 
-    void rescore(Contender* first, Contender* last, const Rescale& sigma) const {
-        for (; first != last; ++first) first->score = first->drawn + sigma(tree_[first->node].q());
+    void rescore(Contender* first, Contender* last, const Sigma& sigma) const {
+        for (; first != last; ++first) first->score = first->drawn + sigma(tree_[first->node].q);
     }
 
-    Rescale sigma_of(const Children& all) const {
+    Sigma sigma_of(const Children& all) const {
         const bool complete = all.count == tree_.actions;
         const double lowest = complete ? all.lowest_q : std::min(all.lowest_q, all.mixed_value);
         const double highest = complete ? all.highest_q : std::max(all.highest_q, all.mixed_value);
-        return {lowest, highest, min_q_range_, (kVisitOffset + all.most_visits) * kValueScale};
+        const double scale = (kVisitOffset + all.most_visits) * kValueScale;
+        return {lowest, scale / std::max(highest - lowest, min_q_range_)};
     }
 
     Tree& tree_;

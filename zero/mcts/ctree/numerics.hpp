@@ -53,7 +53,7 @@ public:
     // The logarithm of a Gamma(shape) sample, since the sample itself underflows for small shapes.
     // Marsaglia and Tsang's method gives Gamma(shape + 1); the factor U^(1 / shape) lowers the shape.
     double log_gamma(double shape) {
-        shape = std::clamp(shape, 1e-30, 1e12);  // beyond these the arithmetic fails before the sample changes
+        shape = std::clamp(shape, 1e-30, 1e12);  // keeps the arithmetic finite
         const double d = shape + 2.0 / 3, c = 1 / std::sqrt(9 * d);
         for (;;) {
             const double x = normal(), root = 1 + c * x;

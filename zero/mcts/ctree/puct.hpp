@@ -14,7 +14,7 @@ public:
     using Settings = PuctSettings;
 
     Puct(Tree& tree, const Settings& settings)
-        : tree_(tree), settings_(settings), min_q_range_(std::max(settings.min_q_range, kSmallestRange)),
+        : tree_(tree), settings_(settings), min_q_range_(usable_range(settings.min_q_range)),
           exploration_(static_cast<size_t>(tree.simulations) + 2), shares_(tree.actions) {
         for (size_t visits = 0; visits < exploration_.size(); ++visits) {
             const double n = static_cast<double>(visits);
@@ -35,7 +35,8 @@ public:
         for (Index a = 0; a < tree_.actions; ++a) {
             if (prior[a] == 0) continue;
             const double mixed = (1 - settings_.noise) * prior[a] + settings_.noise * shares_[a] / total;
-            prior[a] = std::max(static_cast<float>(mixed), std::numeric_limits<float>::min());  // 0 is illegal
+            // A prior of 0 would make the action illegal.
+            prior[a] = std::max(static_cast<float>(mixed), std::numeric_limits<float>::min());
         }
         tree_.find_untried(tree_[tree_.root(t)]);
     }
@@ -48,27 +49,26 @@ public:
     Index choose(const Node& node) const {
         double lowest = node.mean, highest = node.mean;
         for (Index c = node.child; c != kNone; c = tree_[c].sibling) {
-            lowest = std::min(lowest, tree_[c].q());
-            highest = std::max(highest, tree_[c].q());
+            lowest = std::min(lowest, tree_[c].q);
+            highest = std::max(highest, tree_[c].q);
         }
-        const Rescale normalised(lowest, highest, min_q_range_, 1);
-        const double exploration = exploration_[node.visits];
-        double best_score = node.untried != kNone ? node.untried_prior * exploration : -kInfinity;
-        Index best = kNone;
+        // Every score is multiplied by the range, which spares dividing q by it.
+        const double exploration = exploration_[node.visits] * std::max(highest - lowest, min_q_range_);
+        Best best{node.untried != kNone ? node.untried_prior * exploration : -kInfinity};
         for (Index c = node.child; c != kNone; c = tree_[c].sibling) {
             const Node& child = tree_[c];
-            const double score = normalised(child.q()) + child.prior * exploration / (1 + child.visits);
-            best = score >= best_score ? c : best;
-            best_score = std::max(best_score, score);
+            const double bonus = child.prior * tree_.reciprocal(1 + child.visits) * exploration;
+            best.offer((child.q - lowest) + bonus, c);
         }
-        return best;
+        return best.index;
     }
 
     Index conclude(Index t, float* policy) const {
         const Node& root = tree_[tree_.root(t)];
+        const double total = tree_.simulations;
         std::fill_n(policy, tree_.actions, 0.0f);
         for (Index c = root.child; c != kNone; c = tree_[c].sibling)
-            policy[tree_[c].action] = static_cast<float>(tree_[c].visits / static_cast<double>(tree_.simulations));
+            policy[tree_[c].action] = static_cast<float>(tree_[c].visits / total);
         return tree_[tree_.most_visited_child(root)].action;
     }
 

@@ -33,15 +33,16 @@ struct Outputs {
 // The part of the search that is the same for every rule, and the interface that Cython sees.
 class Search {
 public:
-    Search(Index roots, Index actions, Index simulations) : tree_(roots, actions, simulations), spent_(roots) {}
+    Search(Index roots, Index actions, Index simulations) : tree_(roots, actions, simulations) {}
     virtual ~Search() = default;
 
-    // Without `seeds`, each root gets its own stream of `seed`.
+    // These two also select the next leaves. Without `seeds`, each root gets its own stream of `seed`.
     virtual void plant(const Answer& roots, uint64_t seed, const uint64_t* seeds) = 0;
-    // Returns the number of leaves for the model; 0 when the search is over.
-    virtual Index select() = 0;
     virtual void expand(const Answer& leaves) = 0;
     virtual void finish(const Outputs& out) = 0;
+
+    // The number of selected leaves; 0 when the search is over.
+    Index waiting() const { return static_cast<Index>(leaves_.size()); }
 
     // For each selected leaf: the row of its parent's state, and the action to take there.
     void describe_leaves(int64_t* rows, int64_t* actions) const {
@@ -55,21 +56,22 @@ public:
         Index node = tree_[tree_.root(t)].child;
         while (node != kNone && tree_[node].action != first) node = tree_[node].sibling;
         std::vector<Index> line;
-        for (; node != kNone; node = tree_.most_visited_child(tree_[node])) line.push_back(tree_[node].action);
+        for (; node != kNone; node = tree_.most_visited_child(tree_[node]))
+            line.push_back(tree_[node].action);
         return line;
     }
 
 protected:
     // Checks the answer and writes it into the nodes of `leaves_`.
     void record(const Answer& answer, const char* source) {
-        const Index count = static_cast<Index>(leaves_.size());
+        const Index count = waiting();
         check(answer, count, source);
         exponentiate(answer, count, source);
         for (Index k = 0; k < count; ++k) {
             Node& node = tree_[leaves_[k]];
-            node.mean = node.estimate = answer.value[k];
             node.reward = answer.reward ? answer.reward[k] : 0;
             node.discount = answer.discount ? answer.discount[k] : 1;
+            node.set_mean(node.estimate = answer.value[k]);
             node.visits = 1;
             node.child = kNone;
             node.frontier = leaves_[k];
@@ -86,8 +88,7 @@ protected:
     }
 
     Tree tree_;
-    std::vector<Index> leaves_;  // the nodes that wait for the model
-    std::vector<Index> spent_;   // simulations begun in each tree
+    std::vector<Index> leaves_;  // the nodes that wait for the model, tree by tree
 
 private:
     [[noreturn]] static void refuse(const char* source, const char* fault, size_t row) {
@@ -96,7 +97,8 @@ private:
 
     // The first pass has no exit, so that it vectorises.
     template <class Valid>
-    static void require(const float* x, Index rows, Index width, Valid valid, const char* source, const char* fault) {
+    static void require(const float* x, Index rows, Index width, Valid valid, const char* source,
+                        const char* fault) {
         if (!x) return;
         const size_t size = static_cast<size_t>(rows) * width;
         int invalid = 0;
@@ -152,42 +154,31 @@ template <class Rule>
 class SearchWith final : public Search {
 public:
     SearchWith(Index roots, Index actions, Index simulations, const typename Rule::Settings& settings)
-        : Search(roots, actions, simulations), rule_(tree_, settings) {}
+        : Search(roots, actions, simulations), rule_(tree_, settings), spent_(roots) {}
 
     void plant(const Answer& roots, uint64_t seed, const uint64_t* seeds) override {
         leaves_.resize(tree_.roots);
         for (Index t = 0; t < tree_.roots; ++t) leaves_[t] = tree_.root(t);
         record(roots, "Root");
+        leaves_.clear();
         for (Index t = 0; t < tree_.roots; ++t) {
             tree_[tree_.root(t)].parent = kNone;
             Random random = seeds ? Random(seeds[t], 0) : Random(seed, t);
             rule_.start(t, roots.logits + static_cast<size_t>(t) * tree_.actions, random);
+            select(t);
         }
     }
 
-    Index select() override {
+    // A model call leaves the trees cold in the cache, so each is backed up and searched on in one go.
+    void expand(const Answer& answer) override {
+        record(answer, "Step");
+        answered_.swap(leaves_);
         leaves_.clear();
-        for (Index t = 0; t < tree_.roots; ++t) {
-            Index waiting = 0;
-            while (waiting < rule_.leaves_per_call() && spent_[t] < tree_.simulations) {
-                const Index end = rule_.next(t, waiting > 0);
-                if (end == kNone) break;
-                ++spent_[t];
-                if (tree_[end].visits == 0) {
-                    leaves_.push_back(end);
-                    ++waiting;
-                } else {  // terminal: its return is known without the model
-                    ++tree_[end].visits;
-                    back_up(end);
-                }
-            }
+        for (auto leaf = answered_.begin(); leaf != answered_.end();) {
+            const Index t = tree_.tree_of(*leaf);
+            for (; leaf != answered_.end() && *leaf < tree_.root(t + 1); ++leaf) back_up(*leaf);
+            select(t);
         }
-        return static_cast<Index>(leaves_.size());
-    }
-
-    void expand(const Answer& leaves) override {
-        record(leaves, "Step");
-        for (const Index leaf : leaves_) back_up(leaf);
     }
 
     void finish(const Outputs& out) override {
@@ -200,26 +191,46 @@ public:
             std::fill_n(out.q + row, tree_.actions, static_cast<float>(tree_.children(root).mixed_value));
             for (Index c = root.child; c != kNone; c = tree_[c].sibling) {
                 out.visits[row + tree_[c].action] = tree_[c].visits;
-                out.q[row + tree_[c].action] = static_cast<float>(tree_[c].q());
+                out.q[row + tree_[c].action] = static_cast<float>(tree_[c].q);
             }
         }
     }
 
 private:
+    // Adds at least one leaf, unless the tree's simulations run out first.
+    void select(Index t) {
+        Index waiting = 0;
+        while (waiting < rule_.leaves_per_call() && spent_[t] < tree_.simulations) {
+            const Index end = rule_.next(t, waiting > 0);
+            if (end == kNone) return;
+            ++spent_[t];
+            if (tree_[end].visits == 0) {
+                leaves_.push_back(end);
+                ++waiting;
+            } else {  // terminal: its return is known without the model
+                ++tree_[end].visits;
+                back_up(end);
+            }
+        }
+    }
+
     void back_up(Index leaf) {
-        double gain = tree_[leaf].q();
+        double gain = tree_[leaf].q;
         for (Index index = tree_[leaf].parent;;) {
             Node& node = tree_[index];
-            node.mean += (gain - node.mean) / ++node.visits;
+            node.set_mean(node.mean + (gain - node.mean) * tree_.reciprocal(++node.visits));
             if (node.parent == kNone) return;
             const Index chosen = rule_.choose(node);
-            node.frontier = chosen == kNone ? index : tree_[chosen].frontier;
+            node.frontier = index;  // and stays so if the untried action is chosen
+            node.frontier = tree_[pick(chosen == kNone, index, chosen)].frontier;
             gain = node.reward + node.discount * gain;
             index = node.parent;
         }
     }
 
     Rule rule_;
+    std::vector<Index> spent_;     // simulations begun in each tree
+    std::vector<Index> answered_;  // scratch
 };
 
 }  // namespace zero

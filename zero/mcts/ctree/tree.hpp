@@ -16,9 +16,24 @@ namespace zero {
 using Index = int32_t;
 constexpr Index kNone = -1;
 
+// `condition ? a : b` without a jump. Which score is higher is hard to predict, and known only late.
+inline Index pick(bool condition, Index a, Index b) { return b ^ ((a ^ b) & -static_cast<Index>(condition)); }
+
+// The highest of the scores offered; on a tie the later, which among children is the older.
+struct Best {
+    double score;
+    Index index = kNone;
+
+    void offer(double other_score, Index other) {
+        index = pick(other_score >= score, other, index);
+        score = std::max(score, other_score);
+    }
+};
+
 // A state, with the edge that leads to it.
 struct Node {
     double mean;     // of the estimate and of every return backed up through here
+    double q;        // reward + discount x mean
     float estimate;  // the model's value
     float reward, discount, prior;
     Index action;
@@ -29,7 +44,7 @@ struct Node {
     Index untried;   // the likeliest legal action without a child, or kNone
     float untried_prior, untried_mass;  // its prior, and that of all such actions together
 
-    double q() const { return reward + discount * mean; }
+    void set_mean(double value) { q = reward + discount * (mean = value); }
     bool terminal() const { return discount == 0; }
 };
 
@@ -47,13 +62,20 @@ public:
     // The arrays are left uninitialised: a node or row is written whole before it is read.
     Tree(Index roots, Index actions, Index simulations)
         : roots(roots), actions(actions), simulations(simulations),
-          nodes_(new Node[capacity()]), priors_(new float[capacity() * actions]), sizes_(roots, 1) {}
+          nodes_(new Node[capacity()]), priors_(new float[capacity() * actions]), sizes_(roots, 1),
+          reciprocals_(static_cast<size_t>(simulations) + 2) {
+        for (size_t n = 1; n < reciprocals_.size(); ++n) reciprocals_[n] = 1 / static_cast<double>(n);
+    }
 
     Node& operator[](Index node) { return nodes_[node]; }
     const Node& operator[](Index node) const { return nodes_[node]; }
 
     // Each tree's nodes lie together, its root first.
     Index root(Index tree) const { return tree * (simulations + 1); }
+    Index tree_of(Index node) const { return node / (simulations + 1); }
+
+    // 1 / n for n up to simulations + 1. Divisions would be the slowest part of a backup.
+    double reciprocal(Index n) const { return reciprocals_[n]; }
 
     // The priors of a node's untried actions; 0 for the illegal ones and for those that have a child.
     float* priors(Index row) { return priors_.get() + static_cast<size_t>(row) * actions; }
@@ -105,7 +127,7 @@ public:
         double mass = 0, weighted = 0;
         for (Index c = node.child; c != kNone; c = nodes_[c].sibling) {
             const Node& child = nodes_[c];
-            const double q = child.q();
+            const double q = child.q;
             all.count += 1;
             all.most_visits = std::max(all.most_visits, child.visits);
             all.lowest_q = std::min(all.lowest_q, q);
@@ -123,7 +145,7 @@ public:
         Index best = node.child;
         for (Index c = node.child; c != kNone; c = nodes_[c].sibling) {
             const Node &a = nodes_[c], &b = nodes_[best];
-            if (a.visits > b.visits || (a.visits == b.visits && a.q() >= b.q())) best = c;
+            if (a.visits > b.visits || (a.visits == b.visits && a.q >= b.q)) best = c;
         }
         return best;
     }
@@ -134,19 +156,10 @@ private:
     std::unique_ptr<Node[]> nodes_;
     std::unique_ptr<float[]> priors_;
     std::vector<Index> sizes_;
+    std::vector<double> reciprocals_;
 };
 
-// Maps q to (q - lowest) / max(highest - lowest, min_range), times a factor.
-struct Rescale {
-    double lowest, slope;
-
-    Rescale(double lowest, double highest, double min_range, double factor)
-        : lowest(lowest), slope(factor / std::max(highest - lowest, min_range)) {}
-
-    double operator()(double q) const { return (q - lowest) * slope; }
-};
-
-// A smaller floor on the range would let the slope overflow.
-constexpr double kSmallestRange = 1e-200;
+// Beyond these bounds, scores would overflow.
+inline double usable_range(double min_q_range) { return std::clamp(min_q_range, 1e-200, 1e200); }
 
 }  // namespace zero
