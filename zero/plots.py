@@ -1,0 +1,146 @@
+"""Pictures: learning curves, and one decision's search."""
+
+import csv
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from zero import presets, storage
+from zero.errors import ConfigError, FileError
+from zero.storage import PathLike
+from zero.worker.run_dir import RunDir
+
+if TYPE_CHECKING:
+    from zero.policy.actor import Explanation
+
+CURVE_POINTS = 400
+MAX_ACTIONS_SHOWN = 20
+MAX_LINE_SHOWN = 6
+PLAIN, CHOSEN = "#9db4cc", "#d9662b"
+# Names come from the user, and a dollar sign in one must not start a formula.
+LITERAL: dict[str, Any] = {"parse_math": False}
+
+
+def plot_runs(runs: PathLike | Iterable[PathLike], path: PathLike | None = None, metric: str = "score") -> Figure:
+    """`metric` against steps. Runs that differ only in their seed give a mean, and a band from lowest to highest.
+
+    Each of `runs` is a run directory, or a directory that holds some.
+    """
+    groups = defaultdict(list)
+    for run in _find_runs([runs] if isinstance(runs, str | Path) else runs):  # type: ignore[arg-type]
+        groups[_identity(run)].append(_read_curve(run, metric))
+    if not groups:
+        raise ConfigError("Give at least one run directory to plot.")
+    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
+    axes, lines, labels = figure.subplots(), [], []
+    for identity, curves in groups.items():
+        mean, low, high, steps = _band(curves)
+        lines += axes.plot(steps, mean, marker="o" if len(steps) == 1 else None)
+        axes.fill_between(steps, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+        labels.append(_label(identity, groups) + f" ({len(curves)} runs)" * (len(curves) > 1))
+    for text in figure.legend(lines, labels, loc="outside upper left", frameon=False).get_texts():
+        text.set(**LITERAL)
+    axes.set(xlabel="environment steps", ylabel=metric)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.3)
+    return _finish(figure, path)
+
+
+def plot_search(explanation: "Explanation", path: PathLike | None = None) -> Figure:
+    """The prior, visits, q and improved policy of each action, and the principal line."""
+    ranked = np.lexsort((-explanation.policy, -explanation.visits))
+    shown = np.union1d(ranked[:MAX_ACTIONS_SHOWN], [explanation.choice])
+    rows, colours = np.arange(len(shown)), [CHOSEN if i == explanation.choice else PLAIN for i in shown]
+    figure = Figure(figsize=(10, 1.7 + 0.32 * len(shown)), layout="constrained")
+    panels = {"prior": explanation.prior, "visits": explanation.visits, "q": explanation.q, "improved policy": explanation.policy}
+    all_axes = figure.subplots(1, len(panels), sharey=True)
+    for axes, (title, values) in zip(all_axes, panels.items(), strict=True):
+        if title == "q":  # only the gaps matter, so this axis need not start at 0
+            faces = [colour if explanation.visits[i] else "white" for colour, i in zip(colours, shown, strict=True)]
+            axes.scatter(values[shown], rows, 60, facecolors=faces, edgecolors=colours, zorder=2)
+            axes.ticklabel_format(axis="x", useOffset=False)
+            axes.grid(axis="y", alpha=0.3)
+        else:
+            axes.bar_label(axes.barh(rows, values[shown], color=colours), fmt="%d" if title == "visits" else "%.2f", padding=2)
+        axes.xaxis.set_major_locator(MaxNLocator(3, integer=title == "visits"))
+        axes.margins(x=0.25)
+        axes.set_title(title + " (hollow: unvisited)" * (title == "q" and not explanation.visits[shown].all()), fontsize=10)
+        axes.spines[["top", "right"]].set_visible(False)
+    all_axes[0].set_yticks(rows, [_short(explanation.actions[i]) for i in shown], **LITERAL)
+    all_axes[0].set(ylabel="action", ylim=(len(shown) - 0.4, -0.6))
+    line = [*map(_short, explanation.line[:MAX_LINE_SHOWN]), *["…"] * (len(explanation.line) > MAX_LINE_SHOWN)]
+    taken = _short(explanation.actions[explanation.choice])
+    figure.suptitle(f"Took {taken}, with value {explanation.value:.4g}", **LITERAL)
+    figure.supxlabel("Principal line: " + " → ".join(line), fontsize=10, wrap=True, **LITERAL)
+    return _finish(figure, path)
+
+
+def _find_runs(paths: Iterable[PathLike]) -> list[RunDir]:
+    found = {}
+    for path in map(RunDir, paths):
+        inside = [RunDir(file.parent) for file in sorted(path.path.glob(f"*/{path.metrics.name}"))]
+        if not (runs := [path] if path.metrics.exists() else inside):
+            raise FileError(f"There is no run in {path.path}.")
+        found |= {run.path: run for run in runs}
+    return list(found.values())
+
+
+def _identity(run: RunDir) -> tuple[tuple[str, str], ...]:
+    """The task, the algorithm, and each setting that differs from that algorithm's default."""
+    with storage.checking(run.settings):
+        settings = json.loads(storage.existing_file(run.settings, "settings").read_text("utf-8-sig"))
+        config = presets.validate(settings["config"])
+        env, algo = settings["env"] or "", presets.algo_of(config)
+    default = dict(presets.flatten(presets.resolve(algo)))
+    changed = [(k, str(v)) for k, v in presets.flatten(config) if v != default[k] and k not in presets.MACHINE_SETTINGS]
+    return (("", f"{env} {algo}".strip()), *changed)
+
+
+def _label(identity: tuple[tuple[str, str], ...], others: Iterable[tuple]) -> str:
+    (_, name), *settings = identity
+    own = [f"{key}={value}" for key, value in settings if any((key, value) not in other for other in others)]
+    return ", ".join([name, *own])
+
+
+def _read_curve(run: RunDir, metric: str) -> np.ndarray:
+    with storage.checking(run.metrics), open(run.metrics, newline="", encoding="utf-8-sig") as file:
+        reader = csv.DictReader(file)
+        # A row that lacks its last column is still being written.
+        rows = [row for row in reader if None not in row.values()]
+        points = [(float(row["steps"]), float(row[metric])) for row in rows if row.get(metric)]
+    if not points:
+        present = [name for name in reader.fieldnames or () if any(row[name] for row in rows)]
+        raise ConfigError(f"{run.metrics} has no values of {metric!r}. It has: {', '.join(present) or 'none yet'}.")
+    return np.array(points).T
+
+
+def _band(curves: list[np.ndarray]) -> tuple[np.ndarray, ...]:
+    """At each step, over the runs that reach it."""
+    steps = np.unique(np.concatenate([curve[0] for curve in curves]))
+    steps = steps[np.unique(np.linspace(0, len(steps) - 1, CURVE_POINTS).round().astype(int))]
+    table = np.array([np.interp(steps, curve[0], curve[1], np.nan, np.nan) for curve in curves])
+    return np.nanmean(table, 0), np.nanmin(table, 0), np.nanmax(table, 0), steps
+
+
+def _short(action: Any) -> str:
+    if isinstance(action, dict):
+        return " ".join(f"{key}={_short(part)}" for key, part in action.items())
+    if isinstance(action, tuple):
+        return "(" + ", ".join(map(_short, action)) + ")"
+    return np.array2string(np.asarray(action), precision=2, threshold=6, edgeitems=2, suppress_small=True)
+
+
+def _finish(figure: Figure, path: PathLike | None) -> Figure:
+    if path is not None:
+        if Path(path).suffix.lower() not in (".png", ".svg", ".pdf", ".jpg"):
+            raise ConfigError(f"A picture's name must end in .png, .svg, .pdf or .jpg, not {str(path)!r}.")
+        with storage.replacing(path) as partial:
+            figure.savefig(partial, dpi=130)
+    return figure
