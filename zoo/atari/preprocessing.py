@@ -1,0 +1,12 @@
+"""Atari with the standard preprocessing: up to 30 no-ops, 4 frames a step, and one 84 x 84 grey frame."""
+
+import ale_py
+import gymnasium as gym
+
+gym.register_envs(ale_py)
+
+
+def make_atari(game: str = "Pong", render_mode: str | None = None) -> gym.Env:
+    # Frames are not stacked. The transformer sees the last four steps, so each frame is stored once.
+    env = gym.make(f"ALE/{game}-v5", frameskip=1, render_mode=render_mode)
+    return gym.wrappers.TimeLimit(gym.wrappers.AtariPreprocessing(env), max_episode_steps=27_000)

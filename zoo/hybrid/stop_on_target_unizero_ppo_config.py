@@ -1,0 +1,10 @@
+"""A task with hybrid actions, by PPO."""
+
+from easydict import EasyDict
+
+from zero.cli import run_script
+
+main_config = EasyDict(env="env:StopOnTarget-v0", algo="unizero_ppo", max_env_step=300_000)
+
+if __name__ == "__main__":
+    run_script(main_config)

@@ -1,0 +1,10 @@
+"""LunarLander with continuous actions, by PPO."""
+
+from easydict import EasyDict
+
+from zero.cli import run_script
+
+main_config = EasyDict(env="LunarLanderContinuous-v3", algo="unizero_ppo", max_env_step=300_000)
+
+if __name__ == "__main__":
+    run_script(main_config)

@@ -1,0 +1,10 @@
+"""LunarLander with discrete actions, by search."""
+
+from easydict import EasyDict
+
+from zero.cli import run_script
+
+main_config = EasyDict(env="LunarLander-v3", algo="unizero", max_env_step=100_000)
+
+if __name__ == "__main__":
+    run_script(main_config)
