@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE := $(wildcard zero/mcts/ctree/*.pyx zero/mcts/ctree/*.h*)
+
+.PHONY: setup demo test bench
+
+setup: .venv/built
+
+.venv/installed: requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements-dev.txt
+	touch $@
+
+.venv/built: .venv/installed pyproject.toml setup.py $(NATIVE)
+	$(BIN)/pip install --quiet --no-build-isolation --editable .
+	touch $@
+
+demo: setup
+	$(BIN)/python zoo/lunarlander/lunarlander_disc_unizero_ppo_config.py
+
+test: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -n auto --maxprocesses 4
+
+# For example: make bench ARGS=--quick
+bench: setup
+	$(BIN)/python -m benchmarks $(ARGS)
