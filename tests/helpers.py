@@ -1,0 +1,61 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+import zero
+from zero.presets import merge
+
+ROOT = Path(__file__).parent.parent
+SMALL = {"num_envs": 4, "model": {"width": 16, "hidden": 32}, "learn": {"rollout": 16, "batch_size": 64}}
+
+
+def small_config(algo, config=None):
+    """Settings that are quick, for tests of mechanics and not of learning."""
+    work = {"replay": {"ratio": 2}} if algo == "unizero" else {"ppo": {"epochs": 2}}
+    return merge(SMALL | work, config)
+
+
+def small(env, algo, config=None, **options):
+    return zero.Agent(env, algo, config=small_config(algo, config), **options)
+
+
+def scramble(model, seed=0):
+    """Random weights everywhere, so that no zeroed layer hides a fault."""
+    generator = torch.Generator().manual_seed(seed)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += torch.randn(parameter.shape, generator=generator) * 0.5 * parameter.shape[-1] ** -0.5
+    model.value.cover(1.0)
+    model.reward.cover(1.0)
+    return model
+
+
+def same_weights(first, second):
+    ours, theirs = first.model.state_dict(), second.model.state_dict()
+    return ours.keys() == theirs.keys() and all(torch.equal(ours[name], theirs[name]) for name in ours)
+
+
+def collect(agent, ticks):
+    """Fill the agent's buffer without learning. Returns its trainer."""
+    trainer = agent._trainer
+    with trainer._envs():
+        for _ in range(ticks):
+            trainer.collector.tick()
+    return trainer
+
+
+def python(*arguments, **options):
+    """Start Python where it can import the tests' environments."""
+    env = os.environ | {"PYTHONPATH": str(ROOT)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, *map(str, arguments)], env=env, **pipes | options)
+
+
+def output_of(*arguments):
+    process = python(*arguments)
+    out, err = process.communicate(timeout=240)
+    assert process.returncode == 0, err
+    return out

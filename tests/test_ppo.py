@@ -1,0 +1,69 @@
+import pytest
+import torch
+from gymnasium import spaces
+
+from tests.envs import Corridor, OneStep
+from tests.helpers import collect, scramble, small
+from zero.policy import ppo
+from zero.policy.learner import Minibatch
+
+
+def test_the_surrogate_by_hand():
+    ratio, advantage = torch.tensor([1.5, 0.5, 1.5, 0.5, 5.0, 1.1]), torch.tensor([2.0, 2, -2, -2, -2, 2])
+    assert ppo.clipped_surrogate(ratio, advantage, 0.2, None).tolist() == pytest.approx([2.4, 1, -3, -1.6, -10, 2.2])
+    assert ppo.clipped_surrogate(ratio, advantage, 0.2, 3.0).tolist() == pytest.approx([2.4, 1, -3, -1.6, -6, 2.2])
+
+
+def hybrid():
+    action = spaces.Tuple([spaces.Discrete(3), spaces.Box(-1, 2, (2,))])
+    return OneStep(spaces.Box(900, 1100, (2,)), action, lambda o, a: a[1].sum(), mask=lambda o: [1, o[0] > 1000, 1])
+
+
+@pytest.mark.parametrize(("env", "layers"), [(Corridor, 1), (Corridor, 2), (hybrid, 1)])
+def test_the_ratio_starts_at_1_in_every_rollout(env, layers, monkeypatch):
+    agent, rounds, compute = small(env, "unizero_ppo", {"model": {"layers": layers}}), [[]], ppo.compute_loss_ppo
+
+    def spy(batch, config):
+        log_prob = agent.model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0]
+        rounds[-1].append(((log_prob - batch["log_prob"]).exp() - 1)[batch["acted"]].abs().max().item())
+        assert not batch["mask"].all() and not batch["acted"].all()
+        return compute(batch, config)
+
+    monkeypatch.setattr(ppo, "compute_loss_ppo", spy)
+    agent.train(1000, lambda report: rounds.append([]), progress=False)
+    assert len(rounds) > 15
+    assert max(errors[0] for errors in rounds[:-1]) < 1e-4
+    assert max(errors[-1] for errors in rounds[:-1]) > 1e-2
+
+
+def rollout_of(agent):
+    scramble(agent.model)
+    trainer = collect(agent, 16)
+    rollout = trainer.collector.buffer.latest(16)
+    trainer.learner.estimate_advantages(trainer.collector.buffer, rollout)
+    return rollout
+
+
+def test_the_surrogates_gradient_reaches_the_encoder_and_the_attention():
+    agent = small(Corridor, "unizero_ppo")
+    _, metrics = ppo.compute_loss_ppo(Minibatch(agent.model, rollout_of(agent)), agent.config)
+    metrics["loss/policy"].backward()
+    for part in (agent.model.dynamics.encoder, agent.model.action_encoder, agent.model.transformer):
+        assert all(parameter.grad.abs().max() > 1e-6 for parameter in part.parameters())
+
+
+def test_the_loss_is_the_weighted_sum_of_its_parts():
+    config = {"ppo": {"value_coef": 0.3, "entropy_coef": 0.7}, "learn": {"model_coef": 0.11}}
+    agent = small(Corridor, "unizero_ppo", config)
+    loss, parts = ppo.compute_loss_ppo(Minibatch(agent.model, rollout_of(agent)), agent.config)
+    world = sum(parts[f"loss/{name}"] for name in ("reward", "termination", "next_state", "legal"))
+    expected = parts["loss/policy"] + 0.3 * parts["loss/value"] - 0.7 * parts["entropy"] + 0.11 * world
+    assert loss.item() == pytest.approx(expected.item())
+
+
+def test_ppo_mode_never_searches(monkeypatch):
+    monkeypatch.setattr("zero.mcts.search", lambda *args, **kwargs: 1 / 0)
+    agent = small(Corridor, "unizero_ppo").train(100, progress=False)
+    agent.evaluate(2)
+    with pytest.raises(ZeroDivisionError):
+        agent.evaluate(2, pure_policy=False)
