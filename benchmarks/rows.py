@@ -108,11 +108,13 @@ LEARNING = [
             Figure("Steps to 475", "zero", steps_to(475)),
             Figure("CPU seconds to 475", "zero", seconds_to(475)),
             *race("lightzero", 200, ">= 30"),
-            Figure("Last evaluation", "lightzero", lambda result: result["curve"][-1][2]),
+            Figure("Last evaluation, up to 200", "lightzero", lambda r: min(r["curve"][-1][2], 200)),
         ],
         FIVE,
         "zero trains for 15k steps. LightZero trains with its own CartPole config, whose episodes end at 200 "
-        "steps. It gets the same evaluations as zero, and one more if it is stopped at 240 CPU seconds.",
+        "steps. It gets the same evaluations as zero, and one more if it is stopped at 240 CPU seconds; an "
+        "evaluation ends early once its mean is sure to reach 200. Its environments take no seed, so its "
+        "runs do not repeat exactly.",
         quick={"zero": {"final_episodes": 20, "short_curve": True}},
     ),
     Row(

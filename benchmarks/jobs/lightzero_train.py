@@ -18,7 +18,7 @@ class Finished(Exception):
     pass
 
 
-def greedy_returns(weights: dict, env_id: str, episodes: int, seed: int) -> np.ndarray:
+def greedy_returns(weights: dict, env_id: str, episodes: int, seed: int, enough: float) -> np.ndarray:
     # A policy of its own, since LightZero's acting and evaluating share their caches.
     policy = new_policy(episodes)
     policy._model.load_state_dict(weights)
@@ -27,7 +27,8 @@ def greedy_returns(weights: dict, env_id: str, episodes: int, seed: int) -> np.n
     envs = [gym.make(env_id) for _ in range(episodes)]
     playing = {i: env.reset(seed=seed + i)[0] for i, env in enumerate(envs)}
     returns, age = np.zeros(episodes), 0
-    while playing:
+    # A whole evaluation takes minutes. CartPole's returns only grow, so a mean of `enough` is already a pass.
+    while playing and returns.mean() < enough:
         actions = act(policy.eval_mode, playing, [age] * episodes)
         age += 1
         for i, action in actions.items():
@@ -45,7 +46,7 @@ def measure(job: dict) -> dict:
     steps, weights = 0, {}
 
     def evaluate(episodes: int, seed: int) -> np.ndarray:
-        return greedy_returns(weights, job["env"], episodes, seed)
+        return greedy_returns(weights, job["env"], episodes, seed, job["stop_at"])
 
     class Learner(BaseLearner):
         def train(self, data, envstep):
