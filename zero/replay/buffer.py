@@ -56,7 +56,7 @@ class ReplayBuffer:
 
     def sample(self, count: int, length: int, rng: np.random.Generator) -> GameSegment:
         """Random sequences of `length` steps, or of as many as there are."""
-        lowest = self.oldest + self.burn_in if self.oldest else 0
+        lowest = max(self.tick + 1 - self.size + self.burn_in, 0)
         length = min(length, self.tick - lowest)
         # Drawing past both ends and clipping lets the newest and oldest steps be seen as often as the rest.
         first = rng.integers(lowest - length + 1, self.tick, count).clip(lowest, self.tick - length)
