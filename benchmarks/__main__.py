@@ -13,9 +13,7 @@ RESULTS, QUICK_RESULTS = ROOT / "benchmarks" / "results", ROOT / "runs" / "bench
 
 
 def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        "python -m benchmarks", description=__doc__, epilog=f"Rows: {' '.join(ROWS)}"
-    )
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=f"Rows: {' '.join(ROWS)}")
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help="a row's name or the start of several; all by default")
     add("--side", default="", help="only the sides whose name starts with this, such as zero or sb3")

@@ -250,9 +250,7 @@ def tree(roots: int, actions: int, width: int, simulations: int = 50, aim: str =
         for side, label in ("zero", "zero"), ("mctx", "mctx"), ("lightzero", "LightZero"):
             args = {"side": side, "rule": rule, **shape}
             sides[f"{side}_{rule}"] = Side(label, "tree", args, None if side == "zero" else side)
-            rates[side] = Figure(
-                f"{rule_label}, simulations a second", f"{side}_{rule}", "simulations_per_second"
-            )
+            rates[side] = Figure(f"{rule_label}, simulations a second", f"{side}_{rule}", "simulations_per_second")
         ours, mctx, lightzero = rates.values()
         lines += [
             *rates.values(),
@@ -280,8 +278,7 @@ TREE = [
 
 ACTING = [Figure("Steps a second", side, "steps_per_second") for side in ("zero", "lightzero")]
 UPDATE = [
-    Figure(f"Seconds an update, {size} steps stored", f"zero_{size}", "seconds_per_update")
-    for size in ("1k", "1M")
+    Figure(f"Seconds an update, {size} steps stored", f"zero_{size}", "seconds_per_update") for size in ("1k", "1M")
 ]
 MEMORY = [
     Figure("Megabytes when replay fills", "zero_memory", "megabytes_when_full"),
@@ -353,10 +350,7 @@ COSTS = [
     Row(
         "checkpoint",
         "Checkpoints",
-        {
-            f"zero_{SEARCH}_{size}": speed(SEARCH, "checkpoint", stored=stored)
-            for size, stored in STORED.items()
-        }
+        {f"zero_{SEARCH}_{size}": speed(SEARCH, "checkpoint", stored=stored) for size, stored in STORED.items()}
         | {f"zero_{PPO}": speed(PPO, "checkpoint", stored=0)},
         [
             *(

@@ -59,3 +59,30 @@ def output_of(*arguments):
     out, err = process.communicate(timeout=240)
     assert process.returncode == 0, err
     return out
+
+
+def learn(env, algo, score, config=None, episodes=100, **options):
+    """Train with the defaults until an evaluation reaches `score`, within the budget of a tiny task."""
+    agent, budget = zero.Agent(env, algo, config=config, **options), 12_000 if algo == "unizero" else 40_000
+    scores = []
+
+    def check(report):
+        if report.steps >= (len(scores) + 1) * budget / 24:
+            scores.append(agent.evaluate(episodes).mean)
+            if scores[-1] >= score:
+                report.stop()
+
+    agent.train(budget, check, progress=False)
+    assert scores[-1] >= score, scores
+    return agent
+
+
+def play(actor, env, seed):
+    """One episode in the user's own loop. Returns its actions and its return."""
+    actor.reset()
+    (observation, info), actions, total, ended = env.reset(seed=seed), [], 0.0, False
+    while not ended:
+        actions.append(actor.act(observation, info))
+        observation, reward, terminated, truncated, info = env.step(actions[-1])
+        total, ended = total + float(reward), terminated or truncated
+    return actions, total

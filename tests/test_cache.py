@@ -11,7 +11,12 @@ from zero.model.runtime import Eager
 from zero.policy.base import Context
 from zero.policy.learner import Minibatch
 
-SHAPES = [{"layers": 1, "context": 4}, {"layers": 2, "context": 2}, {"layers": 3, "context": 3}, {"context": 1}]
+SHAPES = [
+    {"layers": 1, "context": 4},
+    {"layers": 2, "context": 2},
+    {"layers": 3, "context": 3},
+    {"context": 1},
+]
 
 
 def uncached(model, segment):
@@ -102,9 +107,15 @@ def test_reanalysis_sees_what_acting_saw():
 
 def mixed():
     observation = spaces.Dict(
-        image=spaces.Box(0, 255, (30, 20, 3), np.uint8), kind=spaces.Discrete(4, start=-1), at=spaces.Box(-1, 1, (3,))
+        image=spaces.Box(0, 255, (30, 20, 3), np.uint8),
+        kind=spaces.Discrete(4, start=-1),
+        at=spaces.Box(-1, 1, (3,)),
     )
-    return OneStep(observation, spaces.Tuple([spaces.MultiDiscrete([2, 5]), spaces.Box(-1, 1, (2,))]), lambda o, a: o["kind"])
+    return OneStep(
+        observation,
+        spaces.Tuple([spaces.MultiDiscrete([2, 5]), spaces.Box(-1, 1, (2,))]),
+        lambda o, a: o["kind"],
+    )
 
 
 @pytest.mark.parametrize("env", [Corridor, mixed])

@@ -106,6 +106,8 @@ def test_the_collectors_rollouts_get_these_advantages():
             terminated = (step + 1 == length) & (length % 2 == 0)
             expected = naive(step + 1, value, terminated, step < length, 0.9, 0.7)
             assert rollout["advantage"][env] == pytest.approx(expected, abs=2e-3)
-            assert rollout["return"][env] == pytest.approx((np.array(expected) + value[:-1]) * (step < length), abs=2e-3)
+            assert rollout["return"][env] == pytest.approx(
+                (np.array(expected) + value[:-1]) * (step < length), abs=2e-3
+            )
             ends |= set(length[step == length] % 2) | ({"spans"} if seen[-1, 0] else set())
     assert ends == {0, 1, "spans"}

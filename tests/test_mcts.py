@@ -72,9 +72,7 @@ class TakeAway:
 
 
 @pytest.mark.parametrize("again", [False, True], ids=["alternating", "moving-twice"])
-@pytest.mark.parametrize(
-    "rule", [mcts.Gumbel(600), mcts.Gumbel(600, leaves_per_call=4), mcts.PUCT(600, noise=0)]
-)
+@pytest.mark.parametrize("rule", [mcts.Gumbel(600), mcts.Gumbel(600, leaves_per_call=4), mcts.PUCT(600, noise=0)])
 def test_search_without_knowledge_finds_the_minimax_move(rule, again):
     game, piles = TakeAway(again), [1, 2, 3, 4, 5, 6, 7]
     result = game.search(piles, rule)

@@ -116,9 +116,7 @@ def test_numpy_scalars_are_settings_too():
     [(4096, 4, 1, 10**9), (10**12, 4, 1, 1), (1, 10**12, 1, 1), (1, 4, 10**12, 50)],
 )
 def test_an_absurd_size_is_refused_before_allocating(roots, actions, state, simulations):
-    logits, value, state = (
-        np.broadcast_to(0.0, shape) for shape in [(roots, actions), roots, (roots, state)]
-    )
+    logits, value, state = (np.broadcast_to(0.0, shape) for shape in [(roots, actions), roots, (roots, state)])
     with pytest.raises(MemoryError, match=r"too large: it needs .* GB"):
         search(root=mcts.Root(logits, value, state), rule=mcts.PUCT(simulations))
 

@@ -99,9 +99,7 @@ class Node:
         seen, n = self.visits > 0, len(self.returns)
         known = np.append(self.q[seen], self.mean)
         q = np.where(seen, (self.q - known.min()) / max(np.ptp(known), self.min_q_range), 0)
-        bonus = (
-            softmax(self.logits) * math.sqrt(n) * (1.25 + math.log((n + 19653) / 19652)) / (1 + self.visits)
-        )
+        bonus = softmax(self.logits) * math.sqrt(n) * (1.25 + math.log((n + 19653) / 19652)) / (1 + self.visits)
         return np.where(self.logits > -np.inf, q + bonus, -np.inf).argmax()
 
     def best(self, actions, count):
@@ -210,9 +208,7 @@ def test_noisy_searches_spend_their_budget_on_legal_actions(table, rule, seed):
 def test_reward_scale_changes_no_choice(table, rule, scale):
     scaled = replace(table, reward=table.reward * scale, value=table.value * scale)
     plain = mcts.search(table.root([0, 1]), table.step, rule)
-    result = mcts.search(
-        scaled.root([0, 1]), scaled.step, replace(rule, min_q_range=rule.min_q_range * scale)
-    )
+    result = mcts.search(scaled.root([0, 1]), scaled.step, replace(rule, min_q_range=rule.min_q_range * scale))
     np.testing.assert_array_equal(result.policy, plain.policy)
     np.testing.assert_array_equal(result.q, plain.q * scale)
 
@@ -220,9 +216,7 @@ def test_reward_scale_changes_no_choice(table, rule, scale):
 @examples
 @given(tables, noisy_rules)
 def test_minus_infinity_acts_as_a_mask(table, rule):
-    hidden = replace(
-        table, logits=np.where(table.legal, table.logits, -np.inf), legal=np.ones_like(table.legal)
-    )
+    hidden = replace(table, logits=np.where(table.legal, table.logits, -np.inf), legal=np.ones_like(table.legal))
     masked, result = (mcts.search(t.root([0, 1]), t.step, rule) for t in (table, hidden))
     for name in FIELDS:
         np.testing.assert_array_equal(getattr(result, name), getattr(masked, name))

@@ -21,7 +21,11 @@ def hybrid():
 
 @pytest.mark.parametrize(("env", "layers"), [(Corridor, 1), (Corridor, 2), (hybrid, 1)])
 def test_the_ratio_starts_at_1_in_every_rollout(env, layers, monkeypatch):
-    agent, rounds, compute = small(env, "unizero_ppo", {"model": {"layers": layers}}), [[]], ppo.compute_loss_ppo
+    agent, rounds, compute = (
+        small(env, "unizero_ppo", {"model": {"layers": layers}}),
+        [[]],
+        ppo.compute_loss_ppo,
+    )
 
     def spy(batch, config):
         log_prob = agent.model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0]

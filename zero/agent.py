@@ -50,6 +50,8 @@ class Agent:
         encoder: a module from a batch of observations to [batch, features], in place of the built-in one.
     """
 
+    _budgets_begun: list[int]
+
     def __init__(
         self,
         env: EnvLike,
@@ -109,9 +111,7 @@ class Agent:
         return agent
 
     @classmethod
-    def resume(
-        cls, run_dir: PathLike, env: EnvLike | None = None, *, encoder: nn.Module | None = None
-    ) -> Self:
+    def resume(cls, run_dir: PathLike, env: EnvLike | None = None, *, encoder: nn.Module | None = None) -> Self:
         """Open a run at its last checkpoint. `train()` then finishes its budget."""
         agent = cls.__new__(cls)
         agent._reopen(RunDir(run_dir), env, encoder, None)
@@ -134,9 +134,7 @@ class Agent:
         """The environment steps that the model has been trained on."""
         return self._record.steps
 
-    def train(
-        self, steps: int | None = None, callback: Callback | None = None, progress: bool = True
-    ) -> Self:
+    def train(self, steps: int | None = None, callback: Callback | None = None, progress: bool = True) -> Self:
         """Train for `steps` more environment steps or, without it, finish an interrupted budget.
 
         The learning rate falls over the budget. `callback` is given a `Report` after each round of learning.
@@ -146,9 +144,7 @@ class Agent:
             raise ConfigError("There is no budget to finish; say how long to train, as in train(100_000).")
         if steps is not None and self._budgets_begun:
             if (begun := self._budgets_begun.pop(0)) != steps:
-                warnings.warn(
-                    f"The resumed run keeps its budget of {begun:,} steps, not {steps:,}.", stacklevel=2
-                )
+                warnings.warn(f"The resumed run keeps its budget of {begun:,} steps, not {steps:,}.", stacklevel=2)
             if self._budgets_begun:
                 return self
             steps = None
@@ -220,7 +216,7 @@ class Agent:
 
     def _adopt(self, record: ModelRecord, env: EnvLike | None, run: RunDir | None) -> None:
         self._record, self._run = record, run
-        self._budgets_begun: list[int] = []
+        self._budgets_begun = []
         record.model.to(_device(record.config.device))
         self._policies = Policies(record.model, record.config)
         if env is not None:
@@ -237,10 +233,7 @@ class Agent:
         record = ModelRecord.parse(run.state, header, arrays, _own(encoder))
         if asked:
             stored = (record.config, record.env_id, record.seed)
-            flat = [
-                dict(presets.flatten(config), env=env_id, seed=seed)
-                for config, env_id, seed in (stored, asked)
-            ]
+            flat = [dict(presets.flatten(config), env=env_id, seed=seed) for config, env_id, seed in (stored, asked)]
             presets.refuse_other_run(run.path, *flat)
             record.config = asked[0]
         self._adopt(record, env, run)
@@ -269,12 +262,7 @@ class Agent:
 
 
 def _whole(name: str, value: Any, least: int) -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Real)
-        or value % 1
-        or not least <= float(value) < 2**62
-    ):
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 or not least <= float(value) < 2**62:
         raise ConfigError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)  # type: ignore[call-overload]
 

@@ -204,15 +204,11 @@ def _print_final_score(agent: "Agent", episodes: int) -> None:
 def _env_arguments(env: str | None) -> dict[str, Any]:
     from zero.entry import read_target
 
-    return {
-        key: value for key, value in (read_target(env) if env else {}).items() if key in ("env", "encoder")
-    }
+    return {key: value for key, value in (read_target(env) if env else {}).items() if key in ("env", "encoder")}
 
 
 def _load(model: str, env: str | None, settings: dict, env_kwargs: dict) -> "Agent":
     from zero import presets
     from zero.agent import Agent
 
-    return Agent.load(
-        model, config=presets.merge(settings, {"env_kwargs": env_kwargs}), **_env_arguments(env)
-    )
+    return Agent.load(model, config=presets.merge(settings, {"env_kwargs": env_kwargs}), **_env_arguments(env))

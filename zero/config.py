@@ -16,9 +16,7 @@ class Section(BaseModel):
 
 class ObservationConfig(Section):
     drop: Annotated[tuple[str, ...], _about("Keys to ignore; a dot joins nested keys.")] = ()
-    channels: Annotated[Literal["auto", "first", "last"], _about("Where an image keeps its channels.")] = (
-        "auto"
-    )
+    channels: Annotated[Literal["auto", "first", "last"], _about("Where an image keeps its channels.")] = "auto"
 
     @field_validator("drop", mode="before")
     @classmethod
@@ -60,9 +58,7 @@ class SearchConfig(Section):
     candidates: Annotated[
         int, _about("Actions sampled at a node, where the space is not enumerated.", ge=2, le=1024)
     ] = 8
-    q_floor: Annotated[
-        float, _about("Gaps in q below this share of the value error are not scaled up.", gt=0)
-    ] = 0.2
+    q_floor: Annotated[float, _about("Gaps in q below this share of the value error are not scaled up.", gt=0)] = 0.2
     prior_weight: Annotated[
         float, _about("Factor on the policy's logits in the tree; below 1 it keeps exploring.", gt=0, le=1)
     ] = 0.7
@@ -84,9 +80,9 @@ class PPOConfig(Section):
     value_coef: Annotated[float, _about("Weight of the value loss.", ge=0)] = 0.5
     entropy_coef: Annotated[float, _about("Weight of the entropy bonus.", ge=0)] = 0.0
     epochs: Annotated[int, _about("Passes over each rollout.", ge=1, le=1000)] = 6
-    dual_clip: Annotated[
-        float | None, _about("Largest ratio that counts where the advantage is negative.", gt=1)
-    ] = None
+    dual_clip: Annotated[float | None, _about("Largest ratio that counts where the advantage is negative.", gt=1)] = (
+        None
+    )
     value_clip: Annotated[
         float | None, _about("How far a value may move in a round, in deviations of the return.", gt=0)
     ] = None

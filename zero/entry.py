@@ -21,9 +21,7 @@ ARGUMENTS = ("env", "algo", "max_env_step", "seed", "run_dir", "encoder")
 def train(main_config: Mapping[str, Any], resume: bool = False) -> tuple[Agent, Path]:
     """Train as `main_config` says. Returns the agent and its run directory."""
     if "env" not in main_config:
-        raise ConfigError(
-            "main_config needs an `env`: a Gymnasium id, or a callable that builds an environment."
-        )
+        raise ConfigError("main_config needs an `env`: a Gymnasium id, or a callable that builds an environment.")
     env, seed, algo = main_config["env"], main_config.get("seed", 0), main_config.get("algo", "unizero")
     settings = {key: value for key, value in main_config.items() if key not in ARGUMENTS}
     algo = presets.algo_of(presets.resolve(algo, settings, ARGUMENTS))

@@ -59,7 +59,12 @@ def plot_search(explanation: "Explanation", path: PathLike | None = None) -> Fig
     shown = np.union1d(ranked[:MAX_ACTIONS_SHOWN], [explanation.choice])
     rows, colours = np.arange(len(shown)), [CHOSEN if i == explanation.choice else PLAIN for i in shown]
     figure = Figure(figsize=(10, 1.7 + 0.32 * len(shown)), layout="constrained")
-    panels = {"prior": explanation.prior, "visits": explanation.visits, "q": explanation.q, "improved policy": explanation.policy}
+    panels = {
+        "prior": explanation.prior,
+        "visits": explanation.visits,
+        "q": explanation.q,
+        "improved policy": explanation.policy,
+    }
     all_axes = figure.subplots(1, len(panels), sharey=True)
     for axes, (title, values) in zip(all_axes, panels.items(), strict=True):
         if title == "q":  # only the gaps matter, so this axis need not start at 0
@@ -68,14 +73,24 @@ def plot_search(explanation: "Explanation", path: PathLike | None = None) -> Fig
             axes.ticklabel_format(axis="x", useOffset=False)
             axes.grid(axis="y", alpha=0.3)
         else:
-            axes.bar_label(axes.barh(rows, values[shown], color=colours), fmt="%d" if title == "visits" else "%.2f", padding=2)
+            axes.bar_label(
+                axes.barh(rows, values[shown], color=colours),
+                fmt="%d" if title == "visits" else "%.2f",
+                padding=2,
+            )
         axes.xaxis.set_major_locator(MaxNLocator(3, integer=title == "visits"))
         axes.margins(x=0.25)
-        axes.set_title(title + " (hollow: unvisited)" * (title == "q" and not explanation.visits[shown].all()), fontsize=10)
+        axes.set_title(
+            title + " (hollow: unvisited)" * (title == "q" and not explanation.visits[shown].all()),
+            fontsize=10,
+        )
         axes.spines[["top", "right"]].set_visible(False)
     all_axes[0].set_yticks(rows, [_short(explanation.actions[i]) for i in shown], **LITERAL)
     all_axes[0].set(ylabel="action", ylim=(len(shown) - 0.4, -0.6))
-    line = [*map(_short, explanation.line[:MAX_LINE_SHOWN]), *["…"] * (len(explanation.line) > MAX_LINE_SHOWN)]
+    line = [
+        *map(_short, explanation.line[:MAX_LINE_SHOWN]),
+        *["…"] * (len(explanation.line) > MAX_LINE_SHOWN),
+    ]
     taken = _short(explanation.actions[explanation.choice])
     figure.suptitle(f"Took {taken}, with value {explanation.value:.4g}", **LITERAL)
     figure.supxlabel("Principal line: " + " → ".join(line), fontsize=10, wrap=True, **LITERAL)
@@ -83,7 +98,7 @@ def plot_search(explanation: "Explanation", path: PathLike | None = None) -> Fig
 
 
 def _find_runs(paths: Iterable[PathLike]) -> list[RunDir]:
-    found = {}
+    found: dict[Path, RunDir] = {}
     for path in map(RunDir, paths):
         inside = [RunDir(file.parent) for file in sorted(path.path.glob(f"*/{path.metrics.name}"))]
         if not (runs := [path] if path.metrics.exists() else inside):

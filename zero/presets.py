@@ -33,9 +33,7 @@ def algo_of(config: Config) -> str:
 def known_algo(algo: str) -> str:
     name = str(algo).strip().lower().replace("-", "_")
     if name not in PRESETS:
-        raise ConfigError(
-            f"Unknown algo {algo!r}.{_nearest(name, PRESETS)} Choose from {', '.join(PRESETS)}."
-        )
+        raise ConfigError(f"Unknown algo {algo!r}.{_nearest(name, PRESETS)} Choose from {', '.join(PRESETS)}.")
     return name
 
 
@@ -54,9 +52,7 @@ def resolve(algo: str, settings: Mapping[str, Any] | None = None, other_keys: It
 def carry_over(stored: Config, algo: str | None, settings: Mapping[str, Any] | None) -> Config:
     """The settings of a stored model, in mode `algo` and with `settings` on top."""
     algo = known_algo(algo or algo_of(stored))
-    kept = stored.model_dump(
-        include=None if algo == algo_of(stored) else MODEL_SETTINGS, exclude=MACHINE_SETTINGS
-    )
+    kept = stored.model_dump(include=None if algo == algo_of(stored) else MODEL_SETTINGS, exclude=MACHINE_SETTINGS)
     config = resolve(algo, merge(kept, settings))
     if (config.model, config.observation) != (stored.model, stored.observation):
         raise ConfigError("The `model` and `observation` settings of a trained model cannot be changed.")
@@ -68,8 +64,7 @@ def refuse_other_run(path: object, stored: dict[str, Any], asked: dict[str, Any]
     changes = [
         f"{name} is {value!r} there and {asked[name]!r} here"
         for name, value in stored.items()
-        if name not in MACHINE_SETTINGS
-        and json.dumps(value, sort_keys=True) != json.dumps(asked[name], sort_keys=True)
+        if name not in MACHINE_SETTINGS and json.dumps(value, sort_keys=True) != json.dumps(asked[name], sort_keys=True)
     ]
     if changes:
         raise ConfigError(f"The run in {path} has other settings: {'; '.join(changes)}.")
@@ -124,9 +119,7 @@ def _explain(problem: Any, other_keys: Iterable[str]) -> str:
         moved = [name for name in known if name.split(".")[-1] == problem["loc"][-1]]
         return f"Unknown setting {key!r}.{_nearest(key, moved or known, cutoff=0)}"
     message = problem["msg"].removeprefix("Value error, ")
-    return f"Setting {key}: {message}" + (
-        "." if problem["type"] == "value_error" else f", not {problem['input']!r}."
-    )
+    return f"Setting {key}: {message}" + ("." if problem["type"] == "value_error" else f", not {problem['input']!r}.")
 
 
 def _nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:

@@ -42,9 +42,7 @@ def write(path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     text = json.dumps(header)
     if len(text) > MAX_HEADER_CHARACTERS:
-        raise FileError(
-            f"The settings and spaces take over {MAX_HEADER_CHARACTERS:,} characters to describe."
-        )
+        raise FileError(f"The settings and spaces take over {MAX_HEADER_CHARACTERS:,} characters to describe.")
     metadata = {"format": f"zero {kind}", "version": str(FORMAT_VERSION), "header": text}
     content = safetensors.numpy.save(arrays, metadata | {"crc32": _checksum(text, arrays)})
     with replacing(path) as partial:
@@ -76,9 +74,7 @@ def existing_file(path: PathLike, kind: str) -> Path:
 
 def check_format(path: Path, kind: str, found: str | None, version: str) -> None:
     if found != f"zero {kind}":
-        raise FileError(
-            f"{path} is not a zero {kind} file" + (f"; it says it is {found!r}." if found else ".")
-        )
+        raise FileError(f"{path} is not a zero {kind} file" + (f"; it says it is {found!r}." if found else "."))
     if version != str(FORMAT_VERSION):
         raise FileError(
             f"{path} has format version {version[:20]}, and this release reads version {FORMAT_VERSION}. "

@@ -74,9 +74,7 @@ def greedy_returns(model, env_id: str, episodes: int, seed: int) -> np.ndarray:
     returns = np.zeros(episodes)
     while playing:
         batch = np.stack(list(playing.values()))
-        actions, _ = model.predict(
-            normaliser.normalize_obs(batch) if normaliser else batch, deterministic=True
-        )
+        actions, _ = model.predict(normaliser.normalize_obs(batch) if normaliser else batch, deterministic=True)
         for i, action in zip(list(playing), actions, strict=True):
             playing[i], reward, terminated, truncated, _ = envs[i].step(action)
             returns[i] += reward

@@ -106,11 +106,7 @@ def lightzero_search(job: dict, problem: Problem, model: TorchModel) -> Search:
         values = [problem.value.tolist()] if gumbel else []
         roots.prepare(NOISE_SHARE, noise, [0.0] * count, *values, problem.logits.tolist(), players)
         ranges.set_delta(0.01)
-        rule = (
-            (simulations, min(MAX_CONSIDERED, actions), DISCOUNT)
-            if gumbel
-            else (19652, 1.25, DISCOUNT, ranges)
-        )
+        rule = (simulations, min(MAX_CONSIDERED, actions), DISCOUNT) if gumbel else (19652, 1.25, DISCOUNT, ranges)
         states = np.empty((simulations + 1, *problem.state.shape), np.float32)
         states[0] = problem.state
         for call in range(1, simulations + 1):
@@ -118,9 +114,7 @@ def lightzero_search(job: dict, problem: Problem, model: TorchModel) -> Search:
             calls, rows, action, turn = tree.batch_traverse(roots, *rule, paths, players)
             reward, value, logits, states[call] = model(states[calls, rows], np.array(action))
             back_up(call, DISCOUNT, reward.tolist(), value.tolist(), logits.tolist(), ranges, paths, turn)
-        return roots.get_values(), roots.get_policies(
-            DISCOUNT, actions
-        ) if gumbel else roots.get_distributions()
+        return roots.get_values(), roots.get_policies(DISCOUNT, actions) if gumbel else roots.get_distributions()
 
     return search
 
@@ -137,9 +131,7 @@ def mctx_search(job: dict, problem: Problem) -> Search:
         x = jax.numpy.tanh(x @ last_weight + last_bias)
         out = x @ out_weight + out_bias
         discount = jax.numpy.full(len(out), DISCOUNT)
-        return mctx.RecurrentFnOutput(
-            reward=out[:, 0], discount=discount, prior_logits=out[:, 2:], value=out[:, 1]
-        ), x
+        return mctx.RecurrentFnOutput(reward=out[:, 0], discount=discount, prior_logits=out[:, 2:], value=out[:, 1]), x
 
     def search(params, root, seed):
         common = params, jax.random.PRNGKey(seed), root, step, job["simulations"]

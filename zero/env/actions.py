@@ -65,9 +65,7 @@ class ActionCodec:
         parts = {path: _describe(path, leaf) for path, leaf in nested.leaves(space)}
         self._parts = dict(sorted(parts.items(), key=lambda item: isinstance(item[1], _Amounts)))
         choices = [n for part in parts.values() if isinstance(part, _Choices) for n in part.count.tolist()]
-        squashed = [
-            b for part in parts.values() if isinstance(part, _Amounts) for b in part.squashed.tolist()
-        ]
+        squashed = [b for part in parts.values() if isinstance(part, _Amounts) for b in part.squashed.tolist()]
         self.distribution = Distribution(tuple(choices), tuple(squashed))
         if not 0 < self.distribution.params <= MAX_LOGITS:
             raise EnvError(f"The action space {space} must need from 1 to {MAX_LOGITS} outputs.")
@@ -110,9 +108,7 @@ class ActionCodec:
 
     def allows(self, mask: np.ndarray, vector: np.ndarray) -> bool:
         factors = len(self.distribution.choices)
-        return not factors or bool(
-            mask.reshape(factors, -1)[range(factors), vector[:factors].astype(int)].all()
-        )
+        return not factors or bool(mask.reshape(factors, -1)[range(factors), vector[:factors].astype(int)].all())
 
     def check_masks(self, masks: np.ndarray) -> None:
         if not masks.reshape(len(masks), len(self.distribution.choices), -1).any(-1).all():

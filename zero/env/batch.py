@@ -38,11 +38,10 @@ class EnvBatch:
 
     def advance(self, actions: np.ndarray, orders: np.ndarray) -> Outcome:
         """Carry out `orders` [N], with the action vectors `actions` [N, size] where they say STEP."""
-        count = np.count_nonzero(orders != WAIT)
-        percept, results = self.interface.empty(count), []
-        for env, action, order in zip(
-            self.envs, self.interface.actions.decode(actions), orders.tolist(), strict=True
-        ):
+        count = int(np.count_nonzero(orders != WAIT))
+        percept = self.interface.empty(count)
+        results: list[tuple[float, float, bool, bool]] = []
+        for env, action, order in zip(self.envs, self.interface.actions.decode(actions), orders.tolist(), strict=True):
             if order == WAIT:
                 continue
             if order == STEP:

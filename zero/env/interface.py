@@ -27,9 +27,7 @@ class Percept:
 class Interface:
     """The two spaces, and whether the environment is known to mask actions."""
 
-    def __init__(
-        self, observation_space: Space, action_space: Space, config: ObservationConfig, masked: bool
-    ):
+    def __init__(self, observation_space: Space, action_space: Space, config: ObservationConfig, masked: bool):
         self.observations = ObservationCodec(observation_space, config)
         self.actions = ActionCodec(action_space)
         self.masked = masked

@@ -37,9 +37,7 @@ class ObservationCodec:
     """Copies raw observations into batches. Each leaf keeps its own shape and dtype."""
 
     def __init__(self, space: Space, config: ObservationConfig):
-        self.space = nested.prune(
-            space, lambda path: path == (MASK_KEY,) or nested.dotted(path) in config.drop
-        )
+        self.space = nested.prune(space, lambda path: path == (MASK_KEY,) or nested.dotted(path) in config.drop)
         self.leaves = [_describe(path, leaf, config) for path, leaf in nested.leaves(self.space)]
         if not self.leaves:
             raise EnvError(f"Nothing of the observation space {space} is left to observe.")
@@ -105,9 +103,7 @@ def _describe(path: nested.Path, space: Space, config: ObservationConfig) -> Lea
         return Leaf(path, space, "category")
     if not isinstance(space, spaces.Box | spaces.MultiBinary):
         where = f" at {nested.dotted(path)!r}" if path else ""
-        drop = f"drop it with config={{'observation': {{'drop': [{nested.dotted(path)!r}]}}}}, or " * bool(
-            path
-        )
+        drop = f"drop it with config={{'observation': {{'drop': [{nested.dotted(path)!r}]}}}}, or " * bool(path)
         raise EnvError(
             f"The observation{where} is a {type(space).__name__}, which is not numbers of a fixed shape: "
             f"{drop}wrap the environment to turn it into numbers."

@@ -51,9 +51,7 @@ def _starts_masked(env: gym.Env) -> bool:
             f"reset has the old `gym` signature ({error}). Define `reset(self, *, seed=None, options=None)`."
         ) from None
     if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], dict)):
-        raise EnvError(
-            "reset must return (observation, info), with info a dict; old `gym` left the info out."
-        )
+        raise EnvError("reset must return (observation, info), with info a dict; old `gym` left the info out.")
     return find_mask(*start) is not None
 
 

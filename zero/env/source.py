@@ -18,10 +18,7 @@ EXTRAS = (
     ("BabyAI-", "minigrid", "minigrid"),
     ("MinAtar/", "minatar.gym", "minatar"),
     ("popgym-", "popgym", "popgym"),
-    *(
-        (start, "gymnasium_robotics", "robotics")
-        for start in ("Fetch", "Hand", "AdroitHand", "PointMaze_", "AntMaze_")
-    ),
+    *((start, "gymnasium_robotics", "robotics") for start in ("Fetch", "Hand", "AdroitHand", "PointMaze_", "AntMaze_")),
 )
 
 EnvLike = str | Callable[..., gym.Env]
@@ -45,13 +42,9 @@ class EnvSource:
     def stored(cls, env_id: str | None, kwargs: dict[str, Any]) -> "EnvSource":
         """From an id that a file names, which must never cause an import of its own choosing."""
         if env_id is None:
-            raise EnvError(
-                "This model was trained on a callable, which a file cannot hold. Pass env=... or --env."
-            )
+            raise EnvError("This model was trained on a callable, which a file cannot hold. Pass env=... or --env.")
         if ":" in env_id:
-            raise EnvError(
-                f"The stored id {env_id!r} imports a module. If you trust it, pass it as env=... or --env."
-            )
+            raise EnvError(f"The stored id {env_id!r} imports a module. If you trust it, pass it as env=... or --env.")
         return cls(env_id, kwargs)
 
     @property
@@ -100,9 +93,7 @@ def _make_registered(env_id: str, kwargs: dict[str, Any]) -> gym.Env:
             "write 'my_package:MyEnv-v0'."
         ) from None
     except ModuleNotFoundError as error:
-        raise EnvError(
-            f"Cannot build {env_id!r}: {error} Install that package or put it on the path."
-        ) from error
+        raise EnvError(f"Cannot build {env_id!r}: {error} Install that package or put it on the path.") from error
     except TypeError as error:
         if "unexpected keyword argument" not in str(error):
             raise

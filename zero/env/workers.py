@@ -34,9 +34,7 @@ class WorkerBatch:
         for share in self._shares:
             ours, theirs = context.Pipe()
             self._pipes.append(ours)
-            process = context.Process(
-                target=self._serve, args=(theirs, source, interface, len(share)), daemon=True
-            )
+            process = context.Process(target=self._serve, args=(theirs, source, interface, len(share)), daemon=True)
             process.start()
             self._processes.append(process)
             theirs.close()
@@ -72,6 +70,7 @@ class WorkerBatch:
             inherited.close()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
+        np.random.seed()  # or environments that draw from it would repeat each other
         with suppress(EOFError, ConnectionError), closing(EnvBatch([], interface)) as batch:
             while (request := pipe.recv()) is not None:
                 reply: Outcome | Exception
@@ -81,9 +80,7 @@ class WorkerBatch:
                 except ZeroError as error:
                     reply = error
                 except Exception:
-                    reply = WorkerError(
-                        f"The environment raised in a worker process:\n{traceback.format_exc()}"
-                    )
+                    reply = WorkerError(f"The environment raised in a worker process:\n{traceback.format_exc()}")
                 pipe.send(reply)
 
 
@@ -100,7 +97,5 @@ def open_envs(source: EnvSource, interface: Interface, count: int, workers: int)
 
 def useful_workers(step_seconds: float, count: int, cores: int) -> int:
     """Forking is safe by default on Linux alone, and a daemon process may have no children."""
-    possible = (
-        sys.platform == "linux" and not multiprocessing.current_process().daemon and min(cores, count) > 1
-    )
+    possible = sys.platform == "linux" and not multiprocessing.current_process().daemon and min(cores, count) > 1
     return min(cores, count) if possible and step_seconds * count > SLOW_TICK_SECONDS else 0

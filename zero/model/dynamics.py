@@ -73,9 +73,7 @@ class VectorDynamics(nn.Module):
 def build_dynamics(encoder: ObservationEncoder, config: ModelConfig) -> LatentDynamics | VectorDynamics:
     vector, *others = encoder.parts
     if isinstance(vector, VectorBranch) and not others:
-        if config.predict == "observation" or (
-            config.predict == "auto" and vector.size <= MAX_PREDICTED_FEATURES
-        ):
+        if config.predict == "observation" or (config.predict == "auto" and vector.size <= MAX_PREDICTED_FEATURES):
             return VectorDynamics(encoder, vector, config)
     elif config.predict == "observation":
         raise ConfigError("model.predict='observation' needs vector observations and the built-in encoder.")

@@ -47,9 +47,7 @@ class VectorBranch(Branch):
         self.linear = nn.Linear(self.size, hidden)
 
     def features(self, observation: Sequence[Tensor]) -> Tensor:
-        return torch.cat(
-            [observation[index].reshape(-1, size).float() for index, size in self.sizes.items()], 1
-        )
+        return torch.cat([observation[index].reshape(-1, size).float() for index, size in self.sizes.items()], 1)
 
     def embed(self, features: Tensor) -> Tensor:
         return self.linear(self.normaliser(features))
@@ -85,30 +83,19 @@ class ImageBranch(Branch):
         self.normaliser = Normaliser(channels := stack * colours)
         layers: list[nn.Module] = []
         while not layers or max(height, width) > MAX_GRID_SIDE:
-            stride = [
-                4 if side > 4 * MAX_GRID_SIDE else 2 if side > MAX_GRID_SIDE else 1
-                for side in (height, width)
-            ]
+            stride = [4 if side > 4 * MAX_GRID_SIDE else 2 if side > MAX_GRID_SIDE else 1 for side in (height, width)]
             kernel, outputs = [max(s, 3) for s in stride], min(16 << len(layers) // 2, 64)
             layers += [
                 nn.Conv2d(channels, outputs, (kernel[0], kernel[1]), (stride[0], stride[1]), 1),
                 nn.ReLU(),
             ]
-            height, width = (
-                (n + 2 - k) // s + 1 for n, k, s in zip((height, width), kernel, stride, strict=True)
-            )
+            height, width = ((n + 2 - k) // s + 1 for n, k, s in zip((height, width), kernel, stride, strict=True))
             channels = outputs
         self.convolutions = nn.Sequential(*layers)
         self.linear = nn.Linear(channels * height * width, hidden)
 
     def _pixels(self, observation: Sequence[Tensor]) -> Tensor:
-        return (
-            observation[self.index]
-            .reshape(-1, *self.shape)
-            .permute(self.order)
-            .reshape(-1, *self.grid)
-            .float()
-        )
+        return observation[self.index].reshape(-1, *self.shape).permute(self.order).reshape(-1, *self.grid).float()
 
     def forward(self, observation: Sequence[Tensor]) -> Tensor:
         maps = self.convolutions(self.normaliser(self._pixels(observation)).permute(0, 3, 1, 2))

@@ -43,9 +43,7 @@ class ModelRecord:
         return header, storage.prefixed("weights", weights) | storage.prefixed("spaces", bounds)
 
     @classmethod
-    def parse(
-        cls, path: PathLike, header: dict[str, Any], arrays: Arrays, encoder: nn.Module | None
-    ) -> "ModelRecord":
+    def parse(cls, path: PathLike, header: dict[str, Any], arrays: Arrays, encoder: nn.Module | None) -> "ModelRecord":
         with storage.checking(path):
             if bool(header["custom_encoder"]) != (encoder is not None):
                 raise FileError(
@@ -56,9 +54,7 @@ class ModelRecord:
             config, bounds = validate(header["config"]), storage.under("spaces", arrays)
             spaces = [load_space(header[name], bounds) for name in ("observation_space", "action_space")]
             interface = Interface(spaces[0], spaces[1], config.observation, bool(header["masked"]))
-            weights = {
-                name: torch.from_numpy(array) for name, array in storage.under("weights", arrays).items()
-            }
+            weights = {name: torch.from_numpy(array) for name, array in storage.under("weights", arrays).items()}
             model = _build(path, interface, config, encoder, weights)
             if not isinstance(header["env_id"], str | None) or min(header["seed"], header["steps"]) < 0:
                 raise ValueError("its env_id, seed or steps is not valid")
@@ -75,9 +71,7 @@ def _build(
     # On the meta device nothing is allocated, so a header is held against the file's weights before it is believed.
     with torch.device("meta"):
         model = WorldModel(interface, config.model, encoder)
-    needed, stored = (
-        {name: (*t.shape, t.dtype) for name, t in d.items()} for d in (model.state_dict(), weights)
-    )
+    needed, stored = ({name: (*t.shape, t.dtype) for name, t in d.items()} for d in (model.state_dict(), weights))
     for name in sorted(needed.keys() | stored.keys()):
         if needed.get(name) != stored.get(name):
             source = "the encoder passed and its header" if encoder else "its header"

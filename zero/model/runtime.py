@@ -69,9 +69,7 @@ class Exported:
 
     def _open(self, example: Sequence[np.ndarray]) -> onnxruntime.InferenceSession:
         inputs = [f"input{index}" for index in range(len(example))]
-        self._outputs = [
-            f"output{index}" for index in range(len(Eager(self.module)(*(a[:1] for a in example))))
-        ]
+        self._outputs = [f"output{index}" for index in range(len(Eager(self.module)(*(a[:1] for a in example))))]
         graph = to_onnx(self.module, example, inputs, self._outputs, live=True)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1

@@ -52,9 +52,7 @@ class Block(nn.Module):
         if past is not None:
             cache = torch.cat([past, cache], 1)
         if queries < tokens:
-            x, normed = (
-                t.view(-1, tokens, self.width)[:, -queries:].reshape(-1, self.width) for t in (x, normed)
-            )
+            x, normed = (t.view(-1, tokens, self.width)[:, -queries:].reshape(-1, self.width) for t in (x, normed))
             position = position[:, -queries:]
         key, value = cache.split(self.head_size, -1)
         index, distance = (torch.from_numpy(a).to(x.device) for a in _distances(queries, keys, self.window))

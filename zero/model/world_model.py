@@ -108,13 +108,9 @@ class WorldModel(nn.Module):
         output, _ = self.transformer(tokens.view(-1, self.width), position, None, 2 * (rows - 1), 2 * trained)
         seen, acted = output.view(-1, 2, self.width).unbind(1)
         now, following = state[:, self.burn_in : -1], state[:, self.burn_in + 1 :]
-        return Unrolled(
-            self._predict(seen), self.outcome_hidden(acted), now.flatten(0, 1), following.flatten(0, 1)
-        )
+        return Unrolled(self._predict(seen), self.outcome_hidden(acted), now.flatten(0, 1), following.flatten(0, 1))
 
-    def losses(
-        self, unrolled: Unrolled, reward: Tensor, terminated: Tensor, mask: Tensor
-    ) -> dict[str, Tensor]:
+    def losses(self, unrolled: Unrolled, reward: Tensor, terminated: Tensor, mask: Tensor) -> dict[str, Tensor]:
         """The losses of the model of the environment, for each step."""
         outcome, legal = unrolled.outcome, unrolled.prediction.legal_logits
         binary = functional.binary_cross_entropy_with_logits

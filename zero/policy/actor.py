@@ -46,9 +46,7 @@ class Actor:
         self._interface.write(percept, 0, observation, info)
         self._interface.check(percept)
         if self._interface.masked and info is None and find_mask(observation, info) is None:
-            raise EnvError(
-                "This environment masks its actions, so pass the info too: act(observation, info)."
-            )
+            raise EnvError("This environment masks its actions, so pass the info too: act(observation, info).")
         view, decision = self._policy.act(self._context, percept, None)
         self._last, self.value = (view, percept.mask), float(decision["value"][0])
         return self._interface.actions.decode(decision["action"])[0]
@@ -64,8 +62,11 @@ class Actor:
         shown = np.arange(view.logits.shape[1]) if self._policy.sampled else np.flatnonzero(mask[0])
         prior = np.exp(view.logits[0] - view.logits[0].max())
         return Explanation(
-            decode(view.actions[0, shown]),
-            *(row[shown] for row in (prior / prior.sum(), result.visits[0], result.q[0], result.policy[0])),
+            actions=decode(view.actions[0, shown]),
+            prior=prior[shown] / prior.sum(),
+            visits=result.visits[0, shown],
+            q=result.q[0, shown],
+            policy=result.policy[0, shown],
             choice=int(np.searchsorted(shown, result.action[0])),
             line=decode(self._policy.follow(view, result.principal_line(0))),
             value=float(result.value[0]),

@@ -66,9 +66,7 @@ class Policy(ABC):
         context.memory, context.action, context.step = view.memory, decision["action"], context.step + 1
         return view, decision
 
-    def retrace(
-        self, segment: GameSegment, rng: np.random.Generator | None
-    ) -> Iterator[tuple[Context, View]]:
+    def retrace(self, segment: GameSegment, rng: np.random.Generator | None) -> Iterator[tuple[Context, View]]:
         """Follow stored steps with today's weights: the context and view of each step after the burn-in."""
         context = Context.start(self.model, len(segment.columns["step"]))
         for row in range(segment.burn_in + segment.length + 1):

@@ -61,7 +61,7 @@ class PlanningLearner(Learner):
             result = self.policy.search(roots, mask[at], self.rng, explore=False)
             policy[at], candidates[at] = result.policy, roots.actions
             best = (result.policy * result.q).sum(-1)
-            if X.get("sv", 1):
+            if X.get("sv", 0):
                 value[at] = best
             if X.get("k", 0):
                 if self.policy.sampled:
@@ -85,9 +85,7 @@ class PlanningLearner(Learner):
     def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None:
         replay = self.config.replay
         self._fit_statistics(fresh)
-        segment = buffer.sample(
-            math.ceil(replay.ratio * fresh["acted"].size / replay.span), replay.span, self.rng
-        )
+        segment = buffer.sample(math.ceil(replay.ratio * fresh["acted"].size / replay.span), replay.span, self.rng)
         if not segment["acted"].any():
             return
         self.reanalyse(segment)

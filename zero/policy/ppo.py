@@ -26,9 +26,7 @@ def compute_loss_ppo(batch: Minibatch, config: Config) -> tuple[Tensor, dict[str
     model, ppo = batch.model, config.ppo
     log_ratio = model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0] - batch["log_prob"]
     ratio = log_ratio.exp()
-    policy_loss = -batch.mean(
-        clipped_surrogate(ratio, batch["scaled_advantage"], ppo.clip_ratio, ppo.dual_clip)
-    )
+    policy_loss = -batch.mean(clipped_surrogate(ratio, batch["scaled_advantage"], ppo.clip_ratio, ppo.dual_clip))
     value_loss = batch.value_loss()
     if ppo.value_clip is not None:
         # As in the squared form of value clipping, a value that has gone far enough gets no gradient.
@@ -75,9 +73,7 @@ class PPOLearner(Learner):
         mean, deviation = advantage[acted].mean(), advantage[acted].std(dtype=np.float64)
         rollout.targets["advantage"] = advantage
         rollout.targets["scaled_advantage"] = acted * (advantage - mean) / np.float32(deviation or 1)
-        rollout.targets["return_deviation"] = np.full_like(
-            advantage, rollout["return"][acted].std(dtype=np.float64)
-        )
+        rollout.targets["return_deviation"] = np.full_like(advantage, rollout["return"][acted].std(dtype=np.float64))
 
     def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None:
         self.estimate_advantages(buffer, fresh)

@@ -38,9 +38,7 @@ class PurePolicy(Policy):
     def look(self, context: Context, percept: Percept, rng: np.random.Generator | None) -> View:
         noise = self.model.distribution.noise((len(context.step), 1), rng)
         return View(
-            *self._step(
-                context.memory, context.action, context.step, percept.mask, noise, *percept.observation
-            )
+            *self._step(context.memory, context.action, context.step, percept.mask, noise, *percept.observation)
         )
 
     def decide(self, view: View, mask: np.ndarray, rng: np.random.Generator | None) -> dict[str, np.ndarray]:

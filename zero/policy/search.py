@@ -46,9 +46,7 @@ class RootStep(Node):
         self, memory: Tensor, action: Tensor, step: Tensor, mask: Tensor, noise: Tensor, *observation: Tensor
     ) -> tuple[Tensor, ...]:
         memory, prediction = self.model.observe(memory, action, step, observation)
-        return memory, *self.expand(
-            prediction, self.model.distribution.masked(prediction.params, mask), noise
-        )
+        return memory, *self.expand(prediction, self.model.distribution.masked(prediction.params, mask), noise)
 
 
 class LeafStep(Node):
@@ -57,9 +55,7 @@ class LeafStep(Node):
     def forward(self, state: Tensor, choice: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
         model, distribution = self.model, self.model.distribution
         memory, actions = state.split([model.memory_size, self.count * distribution.size], 1)
-        index = choice[:, None].long() * distribution.size + torch.arange(
-            distribution.size, device=state.device
-        )
+        index = choice[:, None].long() * distribution.size + torch.arange(distribution.size, device=state.device)
         memory, prediction, reward, continues = model.imagine(memory, actions.gather(1, index))
         params = prediction.params
         if prediction.legal_logits is not None:
@@ -85,9 +81,7 @@ class SearchPolicy(Policy):
     def look(self, context: Context, percept: Percept, rng: np.random.Generator | None) -> View:
         noise = self._noise(len(context.step), rng)
         return View(
-            *self._root(
-                context.memory, context.action, context.step, percept.mask, noise, *percept.observation
-            )
+            *self._root(context.memory, context.action, context.step, percept.mask, noise, *percept.observation)
         )
 
     def decide(self, view: View, mask: np.ndarray, rng: np.random.Generator | None) -> dict[str, np.ndarray]:
@@ -99,9 +93,7 @@ class SearchPolicy(Policy):
             "candidates": view.actions,
         }
 
-    def search(
-        self, view: View, mask: np.ndarray, rng: np.random.Generator | None, explore: bool
-    ) -> mcts.Result:
+    def search(self, view: View, mask: np.ndarray, rng: np.random.Generator | None, explore: bool) -> mcts.Result:
         def step(state: np.ndarray, choice: np.ndarray) -> mcts.Step:
             return mcts.Step(*self._leaf(state, choice, self._noise(len(choice), rng)))
 
@@ -115,9 +107,7 @@ class SearchPolicy(Policy):
         """The model's one-step estimate of the return of `action`."""
         count = self.config.candidates if self.sampled else self.model.distribution.logits
         state = self._state(memory, np.repeat(action[:, None], count, 1))
-        reward, discount, _, value, _ = self._leaf(
-            state, np.zeros(len(state), np.int64), self._noise(len(state), None)
-        )
+        reward, discount, _, value, _ = self._leaf(state, np.zeros(len(state), np.int64), self._noise(len(state), None))
         return reward + discount * value
 
     def follow(self, view: View, choices: Sequence[int]) -> np.ndarray:
@@ -136,9 +126,7 @@ class SearchPolicy(Policy):
         floor = max(self.config.q_floor * self.model.value_error.item(), 1e-30)
         if self.config.rule == "puct":
             return mcts.PUCT(self.config.simulations, noise=PUCT_NOISE * explore, min_q_range=floor)
-        return mcts.Gumbel(
-            self.config.simulations, noise=float(explore), min_q_range=floor, leaves_per_call=16
-        )
+        return mcts.Gumbel(self.config.simulations, noise=float(explore), min_q_range=floor, leaves_per_call=16)
 
     def _noise(self, count: int, rng: np.random.Generator | None) -> np.ndarray:
         if rng is None or not self.sampled:

@@ -47,9 +47,7 @@ class ReplayBuffer:
     def segment(self, envs: np.ndarray, first: np.ndarray, length: int) -> GameSegment:
         """`length` steps of each of `envs`, from the ticks `first`."""
         rows = (first[:, None] + np.arange(-self.burn_in, length + 1)) % self.size
-        return GameSegment(
-            {name: c[rows, envs[:, None]] for name, c in self.columns.items()}, self.burn_in, {}
-        )
+        return GameSegment({name: c[rows, envs[:, None]] for name, c in self.columns.items()}, self.burn_in, {})
 
     def latest(self, length: int) -> GameSegment:
         return self.segment(np.arange(self.num_envs), np.full(self.num_envs, self.tick - length), length)

@@ -54,6 +54,4 @@ class GameSegment:
         columns = {name: column[sequence, np.minimum(rows, last)] for name, column in self.columns.items()}
         columns["acted"] &= rows < last
         steps = np.minimum(first + np.arange(length), self.length - 1)
-        return GameSegment(
-            columns, self.burn_in, {name: t[sequence, steps] for name, t in self.targets.items()}
-        )
+        return GameSegment(columns, self.burn_in, {name: t[sequence, steps] for name, t in self.targets.items()})

@@ -129,9 +129,7 @@ class Collector:
                 else:
                     action[env] = taken[env][step]
                     # An episode that has strayed may forbid the action that was taken.
-                    playing[env] = self.policy.model.interface.actions.allows(
-                        outcome.percept.mask[row], action[env]
-                    )
+                    playing[env] = self.policy.model.interface.actions.allows(outcome.percept.mask[row], action[env])
             orders, step = np.full_like(self.seeds, STEP), step + 1
         self.buffer.read("truncated", back=1)[self.live & ~restored & (length > 0)] = True
         self.live = restored

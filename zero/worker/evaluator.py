@@ -58,9 +58,7 @@ def evaluate(
     watch: Watcher | None = None,
 ) -> Evaluation:
     """Play `episodes` on `slots` environments, each taking the next episode when its own has ended."""
-    result = Evaluation(
-        np.zeros(episodes), np.zeros(episodes, np.int64), np.zeros(episodes), np.zeros(episodes, bool)
-    )
+    result = Evaluation(np.zeros(episodes), np.zeros(episodes, np.int64), np.zeros(episodes), np.zeros(episodes, bool))
     context, episode = Context.start(policy.model, slots), np.arange(slots)
     orders, begun = seed + episode, slots
     while len(busy := np.flatnonzero(orders != WAIT)):

@@ -55,9 +55,7 @@ class RunDir:
             if self._seen is None:
                 self.refuse_if_used()
             elif self._seen != self._stamp():
-                raise FileError(
-                    f"The run in {self.path} has changed since this agent saw it; resume it again."
-                )
+                raise FileError(f"The run in {self.path} has changed since this agent saw it; resume it again.")
             yield
         finally:
             lock.release()
@@ -68,9 +66,7 @@ class RunDir:
         rows = np.arange(first, buffer.tick + 1) % buffer.size
         pieces = [piece for piece in self._pieces if piece[1] >= buffer.oldest and piece[0] < first]
         pieces.append([first, buffer.tick])
-        storage.write(
-            self._piece(*pieces[-1]), "replay", {}, {name: c[rows] for name, c in buffer.columns.items()}
-        )
+        storage.write(self._piece(*pieces[-1]), "replay", {}, {name: c[rows] for name, c in buffer.columns.items()})
         storage.write(self.state, "checkpoint", header | {"replay": pieces}, arrays)
         self._pieces, self._seen = pieces, self._stamp()
         for file in set(self.state.parent.glob("*replay-*")) - {self._piece(*piece) for piece in pieces}:

@@ -46,9 +46,7 @@ class Schedule:
 class Trainer:
     """Collects and learns in turns. Between any two ticks its whole state can be saved."""
 
-    def __init__(
-        self, record: ModelRecord, task: Task, collector: Collector, learner: Learner, run: RunDir | None
-    ):
+    def __init__(self, record: ModelRecord, task: Task, collector: Collector, learner: Learner, run: RunDir | None):
         self.record, self.task, self.collector, self.learner, self.run = record, task, collector, learner, run
         self.config, self.schedule = record.config, Schedule()
         collector.seconds |= {"learn": 0.0, "eval": 0.0, "checkpoint": 0.0}
@@ -97,9 +95,7 @@ class Trainer:
                 "collector": values,
                 "rng": self.collector.rng.bit_generator.state,
             }
-            extra = storage.prefixed("collector", episodes) | storage.prefixed(
-                "optimizer", self.learner.state()
-            )
+            extra = storage.prefixed("collector", episodes) | storage.prefixed("optimizer", self.learner.state())
             self.run.save(header | state, arrays | extra, self.collector.buffer)
             storage.write(self.run.latest, "model", header, arrays)
 
@@ -135,9 +131,7 @@ class Trainer:
     def _open_run(self, run: RunDir, stack: ExitStack) -> MetricFiles:
         stack.enter_context(run.claimed())
         self.checkpoint()  # first, so that a directory with any file of a run can be resumed
-        run.save_settings(
-            {"env": self.record.env_id, "seed": self.record.seed, "config": self.config.model_dump()}
-        )
+        run.save_settings({"env": self.record.env_id, "seed": self.record.seed, "config": self.config.model_dump()})
         return stack.enter_context(closing(MetricFiles(run, self.schedule.logged_bytes, self.record.steps)))
 
     def _end_round(self, files: MetricFiles | None) -> Report:
@@ -162,9 +156,7 @@ class Trainer:
             "episodes": collector.episodes,
             "steps_per_second": collector.steps / sum(collector.seconds.values()),
         }
-        report = Report(
-            steps, metrics | {f"seconds/{name}": spent for name, spent in collector.seconds.items()}
-        )
+        report = Report(steps, metrics | {f"seconds/{name}": spent for name, spent in collector.seconds.items()})
         if files and ("eval_score" in metrics or due(min(LOG_EVERY, math.ceil(schedule.budget / 100)))):
             files.write(report)
             schedule.logged_bytes = files.size

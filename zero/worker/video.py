@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 import imageio_ffmpeg
@@ -13,7 +14,7 @@ from zero.errors import ConfigError, EnvError, FileError
 from zero.worker.evaluator import Watcher
 
 DEFAULT_FPS = 30
-FORMATS = {
+FORMATS: dict[str, dict[str, Any]] = {
     # H.264 needs even sides.
     ".mp4": {"output_params": ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2"]},
     # A palette for each frame lets frames be written as they come. Viewers cannot keep up with over 25 a second.
@@ -36,7 +37,7 @@ def filming(env: gym.Env, path: storage.PathLike) -> Iterator[Watcher]:
     options = FORMATS.get(Path(path).suffix.lower())
     if options is None:
         raise ConfigError(f"A video's name must end in {' or '.join(FORMATS)}, not {str(path)!r}.")
-    writer: Generator | None = None
+    writer: Generator[None, Any, None] | None = None
 
     def add_frame(*_: object) -> None:
         nonlocal writer

@@ -1,7 +1,6 @@
 """Atari Pong, by search. Needs the `atari` extra."""
 
 from easydict import EasyDict
-
 from preprocessing import make_atari
 
 from zero.cli import run_script

@@ -1,0 +1,139 @@
+"""Bad settings are refused before training, and every accepted one has an effect."""
+
+import functools
+
+import pytest
+import torch
+from easydict import EasyDict
+
+import zero
+from tests.envs import Corridor
+from tests.helpers import same_weights, small
+from zero import presets
+from zero.config import Config
+from zero.errors import ConfigError
+
+# Another value for each setting that changes what is learned.
+SHARED = {
+    "discount": 0.5,
+    "num_envs": 3,
+    "env_kwargs": {"limit": 3},
+    "model.width": 8,
+    "model.hidden": 8,
+    "model.layers": 2,
+    "model.heads": 4,
+    "model.context": 2,
+    "model.predict": "latent",
+    "learn.rollout": 12,
+    "learn.batch_size": 32,
+    "learn.chunk": 4,
+    "learn.learning_rate": 1e-4,
+    "learn.weight_decay": 0.5,
+    "learn.max_grad_norm": 1e-3,
+    "learn.model_coef": 0.0,
+}
+OWN = {
+    "unizero": {
+        "collect_with_pure_policy": True,
+        "search.rule": "puct",
+        "search.simulations": 3,
+        "search.candidates": 3,
+        "search.q_floor": 9.0,
+        "search.prior_weight": 0.1,
+        "replay.capacity": 64,
+        "replay.ratio": 3,
+        "replay.span": 5,
+        "replay.td_lambda": 0.1,
+        "replay.reanalyse": 0.0,
+        "replay.entropy_coef": 0.5,
+    },
+    "unizero_ppo": {
+        "ppo.clip_ratio": 1e-4,
+        "ppo.gae_lambda": 0.1,
+        "ppo.value_coef": 0.01,
+        "ppo.entropy_coef": 0.5,
+        "ppo.epochs": 3,
+        "ppo.dual_clip": 1.0001,
+        "ppo.value_clip": 1e-4,
+        "ppo.target_kl": 1e-9,
+    },
+}
+SAMPLED_ONLY = {"search.candidates", "replay.entropy_coef"}
+# These leave the weights alone. Each is tested below or with the feature that it sets.
+OTHERS = {
+    *("eval_with_pure_policy", "eval_every", "eval_episodes", "eval_max_steps", "checkpoint_every"),
+    *("device", "threads", "env_workers", "observation.drop", "observation.channels"),
+}
+
+
+def trained(env, algo, config=None):
+    if config == {"collect_with_pure_policy": True}:
+        config = config | {"replay.ratio": Config().replay.ratio}
+    return small(env, algo, config).train(200, progress=False)
+
+
+baseline = functools.cache(trained)
+
+
+def test_no_setting_is_left_out():
+    assert set(dict(presets.flatten(Config()))) == {*SHARED, *OWN["unizero"], *OWN["unizero_ppo"], *OTHERS}
+
+
+@pytest.mark.parametrize(("algo", "name"), [(algo, name) for algo, own in OWN.items() for name in SHARED | own])
+def test_a_setting_changes_the_weights(algo, name):
+    env = "Pendulum-v1" if name in SAMPLED_ONLY else Corridor
+    assert not same_weights(trained(env, algo, {name: (SHARED | OWN[algo])[name]}), baseline(env, algo))
+
+
+def test_without_a_change_the_weights_are_the_same(algo):
+    assert same_weights(trained(Corridor, algo), baseline(Corridor, algo))
+
+
+@pytest.mark.parametrize("pure", [True, False])
+def test_either_mode_evaluates_with_or_without_search(algo, pure, monkeypatch):
+    agent, search, calls = small(Corridor, algo, {"eval_with_pure_policy": pure}), zero.mcts.search, []
+    monkeypatch.setattr("zero.mcts.search", lambda *args, **kwargs: calls.append(1) or search(*args, **kwargs))
+    agent.evaluate(1)
+    assert bool(calls) != pure
+
+
+def test_evaluation_and_thread_settings(monkeypatch):
+    agent, episodes, threads = (
+        small(Corridor, "unizero_ppo", {"eval_every": 150, "eval_episodes": 3, "threads": 3}),
+        [],
+        [],
+    )
+    evaluate = agent._task.evaluate
+    monkeypatch.setattr(agent._task, "evaluate", lambda *args: episodes.append(args[1]) or evaluate(*args))
+    agent.train(400, lambda _: threads.append(torch.get_num_threads()))
+    assert episodes == [3, 3, 3] and set(threads) == {3} and torch.get_num_threads() == 1
+
+
+def test_an_easydict_and_dotted_keys_work():
+    config = zero.Agent(Corridor, "unizero_ppo", config=EasyDict(ppo={"epochs": 2}, **{"learn.chunk": 4})).config
+    assert (config.ppo.epochs, config.learn.chunk) == (2, 4)
+    assert config.learn.rollout == presets.PRESETS["unizero_ppo"]["learn"]["rollout"]
+
+
+@pytest.mark.parametrize(
+    ("algo", "config", "message"),
+    [
+        ("unizero_ppo", {"ppo": {"clip_raito": 0.1}}, "Did you mean 'ppo.clip_ratio'"),
+        ("unizero", {"simulations": 9}, "Did you mean 'search.simulations'"),
+        ("unizero", {"discount": 1.5}, "discount: .* less than or equal to 1, not 1.5"),
+        ("unizero", {"discount": float("nan")}, "discount"),
+        ("unizero", {"search": {"rule": "uct"}}, "'gumbel' or 'puct'"),
+        ("unizero", {"search": 5}, "search"),
+        ("unizero", {"model": {"heads": 3}}, "multiple of heads"),
+        ("unizero", {"ppo": {"epochs": 2}}, "no effect on 'unizero'"),
+        ("unizero_ppo", {"replay": {"ratio": 2}}, "no effect on 'unizero_ppo'"),
+        ("unizero_ppo", {"collect_with_pure_policy": False}, "contradicts"),
+        ("unizero", {"device": "abacus"}, "cannot use 'abacus'"),
+        ("unizero", {"env_kwargs": {"scale": object()}}, "callable instead"),
+        ("unizero", [("discount", 0.9)], "mapping"),
+        ("uni_zero", {}, "Did you mean 'unizero'"),
+    ],
+)
+def test_a_bad_setting_is_refused(algo, config, message):
+    with pytest.raises(ConfigError, match=message):
+        zero.Agent(Corridor, algo, config=config)
