@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(wildcard zero/mcts/ctree/*.pyx zero/mcts/ctree/*.h*)
 
-.PHONY: setup demo test bench
+.PHONY: setup demo test docs bench
 
 setup: .venv/built
 
@@ -23,6 +23,9 @@ test: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -n auto --maxprocesses 4
+
+docs: setup
+	$(BIN)/python docs/write_settings.py
 
 # For example: make bench ARGS=--quick
 bench: setup

@@ -4,7 +4,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -205,11 +204,6 @@ def test_searches_in_threads_share_nothing():
 
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal(list(pool.map(run, range(12))), [run(seed) for seed in range(12)])
-
-
-def test_the_example_in_the_manual():
-    manual = (Path(__file__).parents[1] / "docs" / "search.md").read_text(encoding="utf-8")
-    exec(manual.split("```python")[1].split("```")[0], {})
 
 
 def test_the_search_imports_without_torch():

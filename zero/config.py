@@ -46,7 +46,7 @@ class LearnConfig(Section):
     rollout: Annotated[int, _about("Steps of each environment between rounds of learning.", ge=1)] = 32
     batch_size: Annotated[int, _about("Steps in a minibatch.", ge=1, le=2**20)] = 256
     chunk: Annotated[int, _about("Consecutive steps in a training sequence.", ge=1, le=1024)] = 8
-    learning_rate: Annotated[float, _about("AdamW's rate; it falls to 0 over the budget.", gt=0)] = 2e-3
+    learning_rate: Annotated[float, _about("AdamW's rate; it falls to 0 over the budget.", gt=0)] = 3e-3
     weight_decay: Annotated[float, _about("AdamW's decay of weight matrices.", ge=0)] = 0.01
     max_grad_norm: Annotated[float, _about("A longer gradient is scaled to this length.", gt=0)] = 2.0
     model_coef: Annotated[float, _about("Weight of the world model's losses.", ge=0)] = 1.0
@@ -61,16 +61,15 @@ class SearchConfig(Section):
     q_floor: Annotated[float, _about("Gaps in q below this share of the value error are not scaled up.", gt=0)] = 0.2
     prior_weight: Annotated[
         float, _about("Factor on the policy's logits in the tree; below 1 it keeps exploring.", gt=0, le=1)
-    ] = 0.7
+    ] = 0.5
 
 
 class ReplayConfig(Section):
-    capacity: Annotated[int, _about("Steps kept.", ge=1)] = 100_000
+    capacity: Annotated[int, _about("Steps kept.", ge=1)] = 12_000
     ratio: Annotated[float, _about("Steps replayed for each step collected.", gt=0, le=4096)] = 16.0
-    span: Annotated[int, _about("Consecutive steps over which a return is summed.", ge=1, le=4096)] = 16
-    td_lambda: Annotated[float, _about("Lambda of the value target's return.", ge=0, le=1)] = 0.8
-    reanalyse: Annotated[float, _about("Share of replayed steps searched afresh.", ge=0, le=1)] = 1.0
-    epochs: Annotated[int, _about("Passes over each round's replayed steps.", ge=1, le=1000)] = 1
+    span: Annotated[int, _about("Consecutive steps over which a return is summed.", ge=1, le=4096)] = 32
+    td_lambda: Annotated[float, _about("Lambda of the value target's return.", ge=0, le=1)] = 0.9
+    reanalyse: Annotated[float, _about("Share of replayed steps searched afresh.", ge=0, le=1)] = 0.25
     entropy_coef: Annotated[float, _about("Weight of the entropy bonus for sampled actions.", ge=0)] = 0.01
 
 

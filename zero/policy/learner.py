@@ -103,10 +103,7 @@ class Learner(ABC):
     def _fit_statistics(self, fresh: GameSegment) -> None:
         acted = fresh["acted"]
         now, following = (
-            [
-                torch.as_tensor(leaf[acted], device=self.model.device)
-                for leaf in fresh.percept(rows).observation
-            ]
+            [torch.as_tensor(leaf[acted], device=self.model.device) for leaf in fresh.percept(rows).observation]
             for rows in (slice(fresh.burn_in, -1), slice(fresh.burn_in + 1, None))
         )
         self.model.dynamics.fit(now, following)
@@ -122,7 +119,7 @@ class Learner(ABC):
         running += (error - running) * (VALUE_ERROR_RATE if running.item() else 1.0)
         self._history["explained_variance"].append(explained_variance(value[acted], returns[acted]))
 
-    def _minibatches(self, segment: GameSegment, epochs: int) -> Iterator[Minibatch]:
+    def _minibatches(self, segment: GameSegment, epochs: int = 1) -> Iterator[Minibatch]:
         length = min(self.config.learn.chunk, self.config.learn.batch_size, segment.length)
         starts = segment.chunk_starts(length)
         count = max(round(len(starts) * length / self.config.learn.batch_size), 1)
@@ -137,8 +134,6 @@ class Learner(ABC):
         norm = torch.nn.utils.clip_grad_norm_(self._parameters, self.config.learn.max_grad_norm, foreach=True)
         for name, tensor in (metrics | {"gradient_norm": norm}).items():
             if not math.isfinite(value := tensor.item()):
-                raise NonFiniteError(
-                    f"The learner's {name} is {value}. A lower learn.learning_rate may help."
-                )
+                raise NonFiniteError(f"The learner's {name} is {value}. A lower learn.learning_rate may help.")
             self._history[name].append(value)
         self.optimizer.step()

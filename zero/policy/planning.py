@@ -50,7 +50,6 @@ class PlanningLearner(Learner):
         view = View(*(np.stack(field, 1) for field in zip(*views, strict=True)))
         mask = segment.percept(slice(segment.burn_in, None)).mask
         policy, candidates = segment["policy"].copy(), segment["candidates"].copy()
-        value, regret = view.value.copy(), np.zeros_like(segment["reward"])
         chosen = segment["acted"].copy()
         chosen[round(replay.reanalyse * len(chosen)) :] = False
         sequence, step = np.nonzero(chosen)
@@ -60,27 +59,11 @@ class PlanningLearner(Learner):
             roots = View(*(field[at] for field in view))
             result = self.policy.search(roots, mask[at], self.rng, explore=False)
             policy[at], candidates[at] = result.policy, roots.actions
-            best = (result.policy * result.q).sum(-1)
-            if X.get("sv", 0):
-                value[at] = best
-            if X.get("k", 0):
-                if self.policy.sampled:
-                    taken = self.policy.q(roots.memory, segment["action"][at])
-                else:
-                    taken = result.q[np.arange(len(best)), segment["action"][at][:, 0].astype(int)]
-                regret[at] = X["k"] * (best - taken)
         advantage = gae(
-            segment["reward"] + regret,
-            value,
-            segment["terminated"],
-            segment["acted"],
-            discount,
-            replay.td_lambda,
+            segment["reward"], view.value, segment["terminated"], segment["acted"], discount, replay.td_lambda
         )
         segment.targets |= {"policy": policy, "candidates": candidates}
-        self._set_returns(
-            segment, value[:, :-1] + (replay.td_lambda if X.get("l0") else 1) * advantage, view.value[:, :-1]
-        )
+        self._set_returns(segment, view.value[:, :-1] + advantage, view.value[:, :-1])
 
     def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None:
         replay = self.config.replay
@@ -89,5 +72,5 @@ class PlanningLearner(Learner):
         if not segment["acted"].any():
             return
         self.reanalyse(segment)
-        for batch in self._minibatches(segment, replay.epochs):
+        for batch in self._minibatches(segment):
             self._descend(*compute_loss_search(batch, self.config, self.policy.sampled))

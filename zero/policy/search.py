@@ -103,13 +103,6 @@ class SearchPolicy(Policy):
         seed = np.zeros(len(mask), np.int64) if rng is None else int(rng.integers(2**62))
         return mcts.search(root, step, self._rule(explore), seed=seed)
 
-    def q(self, memory: np.ndarray, action: np.ndarray) -> np.ndarray:
-        """The model's one-step estimate of the return of `action`."""
-        count = self.config.candidates if self.sampled else self.model.distribution.logits
-        state = self._state(memory, np.repeat(action[:, None], count, 1))
-        reward, discount, _, value, _ = self._leaf(state, np.zeros(len(state), np.int64), self._noise(len(state), None))
-        return reward + discount * value
-
     def follow(self, view: View, choices: Sequence[int]) -> np.ndarray:
         """The actions along a path of the greedy search from the single root `view`."""
         state, actions = self._state(view.memory, view.actions), []
