@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import torch
 
 import zero
@@ -28,7 +29,7 @@ def scramble(model, seed=0):
     with torch.no_grad():
         for parameter in model.parameters():
             parameter += torch.randn(parameter.shape, generator=generator) * 0.5 * parameter.shape[-1] ** -0.5
-    model.value.cover(1.0)
+    model.value.fit(np.array([-1.0, 1.0]), 1.0)
     model.reward.cover(1.0)
     return model
 

@@ -107,8 +107,9 @@ def test_an_actor_names_bad_input():
         actor.act(observation[None], info)
 
 
-def test_workers_change_nothing(algo):
-    here, there = (small(Corridor, algo, {"env_workers": count}).train(200) for count in (0, 3))
+@pytest.mark.parametrize("env", [Corridor, "Blackjack-v1"])
+def test_workers_change_nothing(algo, env):
+    here, there = (small(env, algo, {"env_workers": count}).train(200) for count in (0, 3))
     assert len(multiprocessing.active_children()) == 3
     assert same_weights(here, there)
     assert here.evaluate(5).returns.tolist() == there.evaluate(5).returns.tolist()

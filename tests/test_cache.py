@@ -23,7 +23,7 @@ def uncached(model, segment):
     with torch.no_grad():
         batch = Minibatch(model, segment)
         log_prob = model.distribution.log_prob(batch.params, batch["action"][:, None])
-        return model.value.mean(batch.unrolled.prediction.value_logits).numpy(), log_prob.numpy().ravel()
+        return model.value.mean(batch.unrolled.prediction.value_output).numpy(), log_prob.numpy().ravel()
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -64,7 +64,7 @@ def test_a_path_in_the_tree_equals_the_uncached_model_on_the_imagined_steps(shap
 
     with torch.no_grad():
         unrolled = model.unroll([padded(observations)], padded([*actions, 0])[..., None], padded(range(17)))
-        assert values[:-1] == pytest.approx(model.value.mean(unrolled.prediction.value_logits)[4:].tolist(), abs=1e-5)
+        assert values[:-1] == pytest.approx(model.value.mean(unrolled.prediction.value_output)[4:].tolist(), abs=1e-5)
         assert rewards == pytest.approx(model.reward.mean(model.reward(unrolled.outcome))[3:].tolist(), abs=1e-5)
         predicted = model.dynamics.predict(unrolled.state, unrolled.outcome)
         assert predicted[3:].numpy() == pytest.approx(np.array(observations[4:]), abs=1e-5)

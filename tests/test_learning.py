@@ -130,8 +130,8 @@ def test_puct_learns_with_masks():
 
 
 def test_a_time_limit_bootstraps(algo):
-    agent = zero.Agent(lambda: gym.wrappers.TimeLimit(Steady(), 8), algo, config={"discount": 0.98})
-    actor = agent.train(6000 if algo == "unizero" else 60_000, progress=False).actor()
+    agent = zero.Agent(lambda: gym.wrappers.TimeLimit(Steady(), 8), algo, config={"discount": 0.98, "num_envs": 2})
+    actor = agent.train(5000 if algo == "unizero" else 15_000, progress=False).actor()
     for _ in range(8):
         actor.act(np.zeros(1, np.float32))
         assert actor.value == pytest.approx(50, abs=1)

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zero.model.heads import ScalarHead
+from zero.model.heads import BinnedHead
 from zero.model.normaliser import Normaliser
 from zero.ops.distribution import Distribution
 from zero.ops.returns import explained_variance
@@ -31,7 +31,7 @@ def test_expectation_inverts_two_hot(value):
 
 
 def test_widening_the_bins_keeps_predictions_and_covers_the_target():
-    head, hidden, targets = ScalarHead(3, 1.2), torch.eye(3), torch.tensor([-40.0, 15.0, 60.0])
+    head, hidden, targets = BinnedHead(3, 1.2), torch.eye(3), torch.tensor([-40.0, 15.0, 60.0])
     assert head.mean(head(hidden)).tolist() == [0, 0, 0]
     head.cover(60.0)
     optimizer = torch.optim.Adam(head.parameters(), 0.2)

@@ -35,6 +35,7 @@ SHARED = {
 OWN = {
     "unizero": {
         "collect_with_pure_policy": True,
+        "model.value": "mean",
         "search.rule": "puct",
         "search.simulations": 3,
         "search.candidates": 3,
@@ -48,6 +49,7 @@ OWN = {
         "replay.entropy_coef": 0.5,
     },
     "unizero_ppo": {
+        "model.value": "bins",
         "ppo.clip_ratio": 1e-4,
         "ppo.gae_lambda": 0.1,
         "ppo.value_coef": 0.01,

@@ -30,6 +30,10 @@ class ModelConfig(Section):
     layers: Annotated[int, _about("Transformer layers.", ge=1, le=32)] = 1
     heads: Annotated[int, _about("Attention heads; they divide the width.", ge=1, le=64)] = 2
     context: Annotated[int, _about("Steps that a layer sees, the present included.", ge=1, le=256)] = 4
+    value: Annotated[
+        Literal["bins", "mean"],
+        _about("The value as a distribution, which plans better, or as one number, which adapts sooner."),
+    ] = "bins"
     predict: Annotated[
         Literal["auto", "observation", "latent"],
         _about("What the model predicts next; `auto` is the observation if that is a short vector."),
@@ -58,27 +62,30 @@ class SearchConfig(Section):
     candidates: Annotated[
         int, _about("Actions sampled at a node, where the space is not enumerated.", ge=2, le=1024)
     ] = 8
-    q_floor: Annotated[float, _about("Gaps in q below this share of the value error are not scaled up.", gt=0)] = 0.2
+    q_floor: Annotated[float, _about("Gaps in q below this share of the value error are not scaled up.", gt=0)] = 0.15
     prior_weight: Annotated[
         float, _about("Factor on the policy's logits in the tree; below 1 it keeps exploring.", gt=0, le=1)
-    ] = 0.5
+    ] = 0.9
 
 
 class ReplayConfig(Section):
-    capacity: Annotated[int, _about("Steps kept.", ge=1)] = 12_000
+    capacity: Annotated[int, _about("Steps kept.", ge=1)] = 20_000
     ratio: Annotated[float, _about("Steps replayed for each step collected.", gt=0, le=4096)] = 16.0
     span: Annotated[int, _about("Consecutive steps over which a return is summed.", ge=1, le=4096)] = 32
     td_lambda: Annotated[float, _about("Lambda of the value target's return.", ge=0, le=1)] = 0.9
-    reanalyse: Annotated[float, _about("Share of replayed steps searched afresh.", ge=0, le=1)] = 0.25
+    reanalyse: Annotated[
+        float | None,
+        _about("Share of replayed steps searched afresh; by default 0.25, or 1 for sampled actions.", ge=0, le=1),
+    ] = None
     entropy_coef: Annotated[float, _about("Weight of the entropy bonus for sampled actions.", ge=0)] = 0.01
 
 
 class PPOConfig(Section):
     clip_ratio: Annotated[float, _about("How far the probability ratio may leave 1.", gt=0, lt=1)] = 0.2
-    gae_lambda: Annotated[float, _about("Lambda of the advantage estimate.", ge=0, le=1)] = 0.9
-    value_coef: Annotated[float, _about("Weight of the value loss.", ge=0)] = 0.5
-    entropy_coef: Annotated[float, _about("Weight of the entropy bonus.", ge=0)] = 0.0
-    epochs: Annotated[int, _about("Passes over each rollout.", ge=1, le=1000)] = 6
+    gae_lambda: Annotated[float, _about("Lambda of the advantage estimate.", ge=0, le=1)] = 0.93
+    value_coef: Annotated[float, _about("Weight of the value loss.", ge=0)] = 1.5
+    entropy_coef: Annotated[float, _about("Weight of the entropy bonus.", ge=0)] = 0.005
+    epochs: Annotated[int, _about("Passes over each rollout.", ge=1, le=1000)] = 8
     dual_clip: Annotated[float | None, _about("Largest ratio that counts where the advantage is negative.", gt=1)] = (
         None
     )
@@ -89,7 +96,7 @@ class PPOConfig(Section):
 
 
 class Config(Section):
-    discount: Annotated[float, _about("Discount of future rewards.", ge=0, le=1)] = 0.99
+    discount: Annotated[float, _about("Discount of future rewards.", ge=0, le=1)] = 0.995
     num_envs: Annotated[int, _about("Environments collecting side by side.", ge=1, le=4096)] = 4
     collect_with_pure_policy: Annotated[bool, _about("Skip the search and learn by PPO.")] = False
     eval_with_pure_policy: Annotated[bool, _about("Evaluate and act without the search.")] = False

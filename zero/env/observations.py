@@ -73,7 +73,7 @@ class ObservationCodec:
                 raise NonFiniteError(f"The {leaf.name} holds NaN or infinity.")
             if leaf.kind == "category":
                 start, count = leaf.categories
-                index = array.reshape(len(array), -1) - start
+                index = array.reshape(-1, len(start)) - start
                 if (outside := ((index < 0) | (index >= count)).any(1)).any():
                     raise EnvError(f"The {leaf.name} is {array[outside][0]}, outside {leaf.space}.")
 

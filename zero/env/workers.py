@@ -14,8 +14,8 @@ from zero.env.interface import Interface, Percept
 from zero.env.source import EnvSource
 from zero.errors import ConfigError, EnvError, ZeroError
 
-# Below this much stepping in a tick, talking to workers costs more than they save.
-SLOW_TICK_SECONDS = 2e-3
+# Below this much time in a step, or in a tick, talking to workers costs more than they save.
+SLOW_STEP_SECONDS, SLOW_TICK_SECONDS = 3e-4, 2e-3
 CLOSE_SECONDS = 2.0
 
 
@@ -98,4 +98,5 @@ def open_envs(source: EnvSource, interface: Interface, count: int, workers: int)
 def useful_workers(step_seconds: float, count: int, cores: int) -> int:
     """Forking is safe by default on Linux alone, and a daemon process may have no children."""
     possible = sys.platform == "linux" and not multiprocessing.current_process().daemon and min(cores, count) > 1
-    return min(cores, count) if possible and step_seconds * count > SLOW_TICK_SECONDS else 0
+    slow = step_seconds > max(SLOW_STEP_SECONDS, SLOW_TICK_SECONDS / count)
+    return min(cores, count) if possible and slow else 0

@@ -16,6 +16,8 @@ from zero.model.heads import zeroed
 from zero.model.normaliser import Normaliser
 
 MAX_PREDICTED_FEATURES = 512
+# Successive latents differ little, so their error is small beside the other losses.
+LATENT_WEIGHT = 10.0
 
 
 class LatentDynamics(nn.Module):
@@ -36,7 +38,7 @@ class LatentDynamics(nn.Module):
         return functional.layer_norm(state + self.head(hidden), (self.size,))
 
     def loss(self, state: Tensor, hidden: Tensor, following: Tensor) -> Tensor:
-        return (self.predict(state, hidden) - following.detach()).square().mean(-1)
+        return LATENT_WEIGHT * (self.predict(state, hidden) - following.detach()).square().mean(-1)
 
     def fit(self, observation: Sequence[Tensor], following: Sequence[Tensor]) -> None:
         self.encoder.fit(following)

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +12,9 @@ BINS_PER_SIDE = 24
 HEADROOM = 1.5
 # A bin that has never held a target starts this far below its neighbour, in logits.
 NEW_BIN_PENALTY = 3.0
+UNITS_RATE = 0.1
+ERROR_FIT_WEIGHT = 0.3
+LEAST_LOG_ERROR = -5.0  # where the value is exact, the fit would otherwise fall without end
 
 
 def zeroed(inputs: int, outputs: int) -> nn.Linear:
@@ -20,7 +24,7 @@ def zeroed(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
-class ScalarHead(nn.Module):
+class BinnedHead(nn.Module):
     """A reward or a value, as a distribution over geometric bins.
 
     The bins take their reach from the targets and widen with them, so the scale of rewards does not matter and
@@ -47,6 +51,12 @@ class ScalarHead(nn.Module):
         index, weight = two_hot(target / (self.reach.item() or 1.0), self.bins)
         return -(logits.log_softmax(-1).gather(1, index) * weight).sum(-1)
 
+    def precision(self, logits: Tensor) -> Tensor:
+        return logits.new_ones(len(logits))
+
+    def fit(self, target: np.ndarray, error: float) -> None:
+        self.cover(float(np.abs(target).max()))
+
     @torch.no_grad()
     def cover(self, largest: float) -> None:
         """Widen the bins to hold targets of magnitude `largest`."""
@@ -64,3 +74,50 @@ class ScalarHead(nn.Module):
         kept = wanted.clamp(-BINS_PER_SIDE, BINS_PER_SIDE)
         self.linear.weight.copy_(self.linear.weight[kept + BINS_PER_SIDE])
         self.linear.bias.copy_(self.linear.bias[kept + BINS_PER_SIDE] - NEW_BIN_PENALTY * (wanted != kept))
+
+
+class MeanHead(nn.Module):
+    """A value as one number, in units that follow the targets' mean and spread (van Hasselt et al. 2016).
+
+    A second output is the log of the error to expect at this state, relative to the error over all states.
+    """
+
+    centre: Tensor
+    spread: Tensor
+    error: Tensor
+
+    def __init__(self, inputs: int):
+        super().__init__()
+        self.linear = zeroed(inputs, 2)
+        for name in ("centre", "spread", "error"):
+            self.register_buffer(name, torch.zeros(1))
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return self.linear(hidden)
+
+    def mean(self, output: Tensor) -> Tensor:
+        return output[:, 0] * self.spread + self.centre
+
+    def loss(self, output: Tensor, target: Tensor) -> Tensor:
+        """The squared error, weighted so that a usual one has a gradient of about 1; and a Laplace fit to it."""
+        miss, log_error = (self.mean(output) - target) / self.error, output[:, 1].clamp(min=LEAST_LOG_ERROR)
+        squared = miss.square() * (0.5 * self.error / self.spread) * self.precision(output)
+        return squared + ERROR_FIT_WEIGHT * (miss.detach().abs() * (-log_error).exp() + log_error)
+
+    def precision(self, output: Tensor) -> Tensor:
+        """A weight for each state that falls as its returns get noisier."""
+        return 0.5 * (-output[:, 1].detach()).exp().clamp(0.1, 10)
+
+    @torch.no_grad()
+    def fit(self, target: np.ndarray, error: float) -> None:
+        """Move the units towards these targets. Predictions stay as they are."""
+        target, old_centre, old_spread = target.astype(np.float64), self.centre.item(), self.spread.item()
+        rate = UNITS_RATE if old_spread else 1.0
+        centre = old_centre + rate * (target.mean() - old_centre)
+        least = 1e-6 * abs(centre) + 1e-30  # anything less is rounding
+        spread = max(math.sqrt((1 - rate) * old_spread**2 + rate * np.mean((target - centre) ** 2)), least)
+        self.linear.weight[0] *= old_spread / spread
+        self.linear.bias[0].mul_(old_spread / spread).add_((old_centre - centre) / spread)
+        self.centre.fill_(centre)
+        self.spread.fill_(spread)
+        self.error.fill_(max(error, least))

@@ -12,7 +12,7 @@ from zero.config import ModelConfig
 from zero.env.interface import Interface
 from zero.model.dynamics import build_dynamics
 from zero.model.encoders import ActionEncoder, ObservationEncoder
-from zero.model.heads import ScalarHead, zeroed
+from zero.model.heads import BinnedHead, MeanHead, zeroed
 from zero.model.transformer import Transformer
 
 
@@ -20,7 +20,7 @@ class Prediction(NamedTuple):
     """What an observation's token says."""
 
     params: Tensor  # of the action distribution, before any mask
-    value_logits: Tensor
+    value_output: Tensor
     legal_logits: Tensor | None  # the tree's stand-in for masks, which imagined states do not have
 
 
@@ -55,10 +55,10 @@ class WorldModel(nn.Module):
         )
         self.policy = zeroed(config.hidden, self.distribution.params)
         self.legal = zeroed(config.hidden, self.distribution.logits) if interface.masked else None
-        self.value = ScalarHead(config.hidden, ratio=1.2)
-        self.reward = ScalarHead(config.hidden, ratio=1.35)
+        self.value = MeanHead(config.hidden) if config.value == "mean" else BinnedHead(config.hidden, ratio=1.2)
+        self.reward = BinnedHead(config.hidden, ratio=1.35)
         self.termination = zeroed(config.hidden, 1)
-        # The running mean error of the value: the scale below which differences in q are noise.
+        # The running RMS error of the value: the scale below which differences in q are noise.
         self.register_buffer("value_error", torch.zeros(1))
         # How many steps before a step can affect its outputs.
         self.burn_in = config.layers * (config.context - 1)

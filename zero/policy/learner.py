@@ -41,7 +41,7 @@ class Minibatch:
         return values @ self._weight
 
     def value_loss(self) -> Tensor:
-        return self.model.value.loss(self.unrolled.prediction.value_logits, self["return"])
+        return self.model.value.loss(self.unrolled.prediction.value_output, self["return"])
 
     def model_losses(self) -> dict[str, Tensor]:
         losses = self.model.losses(self.unrolled, self["reward"], self["terminated"], self["mask"])
@@ -112,11 +112,12 @@ class Learner(ABC):
         """Make `returns` the value targets; `value` is what the model now predicts for them."""
         acted = segment["acted"]
         segment.targets["return"] = returns = np.where(acted, returns, 0).astype(np.float32)
-        if not math.isfinite(largest := float(np.abs(returns).max())):
+        if not np.isfinite(returns).all():
             raise NonFiniteError("A value target is NaN or infinite.")
-        self.model.value.cover(largest)
-        error, running = float(np.abs(returns - value)[acted].mean()), self.model.value_error
+        error = math.sqrt(np.square((returns - value)[acted], dtype=np.float64).mean())
+        running = self.model.value_error
         running += (error - running) * (VALUE_ERROR_RATE if running.item() else 1.0)
+        self.model.value.fit(returns[acted], running.item())
         self._history["explained_variance"].append(explained_variance(value[acted], returns[acted]))
 
     def _minibatches(self, segment: GameSegment, epochs: int = 1) -> Iterator[Minibatch]:

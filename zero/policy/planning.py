@@ -1,7 +1,6 @@
 """Search mode: learn the search's policies and bootstrapped values from replay."""
 
 import math
-import os
 
 import numpy as np
 from torch import Tensor
@@ -17,7 +16,8 @@ from zero.replay.segment import GameSegment
 
 # Trees are searched in groups of about this many bytes, which bounds memory and keeps them in cache.
 SEARCH_BYTES = 4_000_000
-X = eval(os.environ.get("X", "{}"))
+# With every action in the tree, an old target does little harm. Sampled ones come from the policy, so it must keep up.
+REANALYSED = 0.25
 
 
 def compute_loss_search(batch: Minibatch, config: Config, sampled: bool) -> tuple[Tensor, dict[str, Tensor]]:
@@ -28,7 +28,7 @@ def compute_loss_search(batch: Minibatch, config: Config, sampled: bool) -> tupl
     value_loss = batch.mean(batch.value_loss())
     entropy = batch.mean(distribution.entropy(batch.params))
     model_losses = batch.model_losses()
-    loss = X.get("pc", 1) * policy_loss + value_loss + config.learn.model_coef * sum(model_losses.values())
+    loss = policy_loss + value_loss + config.learn.model_coef * sum(model_losses.values())
     if sampled:
         loss = loss - config.replay.entropy_coef * entropy
     return loss, {"loss/policy": policy_loss, "loss/value": value_loss, **model_losses, "entropy": entropy}
@@ -50,8 +50,9 @@ class PlanningLearner(Learner):
         view = View(*(np.stack(field, 1) for field in zip(*views, strict=True)))
         mask = segment.percept(slice(segment.burn_in, None)).mask
         policy, candidates = segment["policy"].copy(), segment["candidates"].copy()
+        share = (1.0 if self.policy.sampled else REANALYSED) if replay.reanalyse is None else replay.reanalyse
         chosen = segment["acted"].copy()
-        chosen[round(replay.reanalyse * len(chosen)) :] = False
+        chosen[round(share * len(chosen)) :] = False
         sequence, step = np.nonzero(chosen)
         group = max(SEARCH_BYTES // (4 * self.model.memory_size * (self.config.search.simulations + 1)), 16)
         for start in range(0, len(step), group):

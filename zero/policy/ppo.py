@@ -26,11 +26,14 @@ def compute_loss_ppo(batch: Minibatch, config: Config) -> tuple[Tensor, dict[str
     model, ppo = batch.model, config.ppo
     log_ratio = model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0] - batch["log_prob"]
     ratio = log_ratio.exp()
-    policy_loss = -batch.mean(clipped_surrogate(ratio, batch["scaled_advantage"], ppo.clip_ratio, ppo.dual_clip))
+    # A few states, such as those near an episode's end, have advantages so noisy that they would drown the rest.
+    # The weight depends on the state and not on the action, so it leaves the best policy as it is.
+    advantage = batch["scaled_advantage"] * model.value.precision(batch.unrolled.prediction.value_output)
+    policy_loss = -batch.mean(clipped_surrogate(ratio, advantage, ppo.clip_ratio, ppo.dual_clip))
     value_loss = batch.value_loss()
     if ppo.value_clip is not None:
         # As in the squared form of value clipping, a value that has gone far enough gets no gradient.
-        value = model.value.mean(batch.unrolled.prediction.value_logits).detach()
+        value = model.value.mean(batch.unrolled.prediction.value_output).detach()
         limit = ppo.value_clip * batch["return_deviation"]
         clipped = value.clamp(batch["value"] - limit, batch["value"] + limit)
         stopped = (clipped - batch["return"]).abs() > (value - batch["return"]).abs()

@@ -24,7 +24,7 @@ class PolicyStep(nn.Module):
         actions = model.distribution.sample(params, noise)
         return (
             memory,
-            model.value.mean(prediction.value_logits),
+            model.value.mean(prediction.value_output),
             actions,
             model.distribution.log_prob(params, actions),
         )

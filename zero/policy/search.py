@@ -31,7 +31,7 @@ class Node(nn.Module):
 
     def expand(self, prediction: Prediction, params: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The value, the actions [N, K, size] and their logits [N, K]."""
-        value = self.model.value.mean(prediction.value_logits)
+        value = self.model.value.mean(prediction.value_output)
         if self.sampled:
             actions = self.model.distribution.sample(params, noise)
             return value, actions, torch.zeros_like(actions[:, :, 0])
