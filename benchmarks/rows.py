@@ -4,7 +4,7 @@ from benchmarks.figures import seconds_to, steps_to
 from benchmarks.spec import Figure, Ratio, Row, Side
 
 # Tasks that played no part in choosing the defaults, as (id, steps). Once tuned on, a task leaves this list.
-HELD_OUT: list[tuple[str, int]] = []
+HELD_OUT = [("Acrobot-v1", 30_000), ("FrozenLake-v1", 30_000), ("popgym-PositionOnlyCartPoleEasy-v0", 30_000)]
 
 FIVE, THREE = (0, 1, 2, 3, 4), (0, 1, 2)
 SEARCH, PPO = "unizero", "unizero_ppo"
@@ -118,6 +118,17 @@ LEARNING = [
         quick={"zero": {"final_episodes": 20, "short_curve": True}},
     ),
     Row(
+        "warm_start",
+        "LunarLander-v3, search mode after 50k steps of PPO",
+        {"zero": zero(SEARCH, LANDER, 100_000, eval_every=8192, stop_at=200, ppo_steps=50_000)},
+        [
+            Figure("Steps of search to 200", "zero", steps_to(200)),
+            Figure("CPU seconds to 200, PPO included", "zero", seconds_to(200)),
+        ],
+        THREE,
+        "Compare `lander_search`, which starts from nothing.",
+    ),
+    Row(
         "held_out",
         "Tasks that the defaults were not tuned on",
         {
@@ -134,7 +145,6 @@ LEARNING = [
             for env, steps in HELD_OUT
             for name in ("zero_search", "zero_ppo", "sb3_ppo")
         ],
-        THREE,
     ),
 ]
 

@@ -63,6 +63,8 @@ def make_env(env_id: str) -> gym.Env:
         import minatar.gym
 
         minatar.gym.register_envs()
+    if env_id.startswith("popgym-"):
+        import popgym  # noqa: F401
     return gym.make(env_id)
 
 

@@ -1,10 +1,12 @@
 """Train zero. Keys: `env`, `algo`, `steps`, `seed`, those of `protocol.Run`, and these optional ones.
 
 `config`: settings that differ from the defaults.
+`ppo_steps`: first train this long in PPO mode. Those steps count in the seconds and not in the steps.
 `both_ways`: also score the final agent with and without search.
 `short_curve`: train on, but evaluate no more, once an evaluation has reached `solved_at`.
 """
 
+import tempfile
 from functools import partial
 
 import zero
@@ -16,7 +18,12 @@ TRAINING_POINTS = 60
 def measure(job: dict) -> dict:
     run = Run(job)
     config = {"threads": 1} | job.get("config", {})
-    agent = zero.Agent(job["env"], algo=job["algo"], seed=job["seed"], config=config)
+    agent = zero.Agent(job["env"], "unizero_ppo" if "ppo_steps" in job else job["algo"], job["seed"], config=config)
+    if "ppo_steps" in job:
+        with tempfile.TemporaryDirectory() as folder:
+            agent.train(job["ppo_steps"], progress=False).save(f"{folder}/ppo.zero")
+            agent = zero.Agent.load(f"{folder}/ppo.zero", algo=job["algo"], config=config)
+    earlier = agent.steps
     training_curve = []  # costs nothing, since it is the return of the episodes that training plays anyway
     steps = 0
 
@@ -25,15 +32,19 @@ def measure(job: dict) -> dict:
 
     def observe(report) -> None:
         nonlocal steps
-        steps = int(report.steps)
+        steps = report.steps - earlier
         last = training_curve[-1][0] if training_curve else 0
         if "score" in report.metrics and steps - last >= job["steps"] / TRAINING_POINTS:
             training_curve.append((steps, run.seconds, float(report.metrics["score"])))
         if not (job.get("short_curve") and run.reached(job.get("solved_at"))):
             run.observe(steps, evaluate)
+        if run.solved:
+            report.stop()
 
     agent.train(job["steps"], callback=observe, progress=False)
-    result = run.summary(steps) | {"training_curve": training_curve, "score": run.final_score(evaluate)}
+    result = run.summary(steps) | {"training_curve": training_curve}
+    if "stop_at" not in job:
+        result["score"] = run.final_score(evaluate)
     if job.get("both_ways"):
         result["score_with_search"] = run.final_score(partial(evaluate, pure_policy=False))
         result["score_without_search"] = run.final_score(partial(evaluate, pure_policy=True))
