@@ -29,7 +29,9 @@ def test_the_ratio_starts_at_1_in_every_rollout(env, layers, monkeypatch):
 
     def spy(batch, config):
         log_prob = agent.model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0]
-        rounds[-1].append(((log_prob - batch["log_prob"]).exp() - 1)[batch["acted"]].abs().max().item())
+        rounds[-1].append(
+            ((log_prob - batch["log_prob"]).exp() - 1)[batch["acted"] & batch["fresh"]].abs().max().item()
+        )
         assert not batch["mask"].all() and not batch["acted"].all()
         return compute(batch, config)
 
@@ -63,6 +65,17 @@ def test_the_loss_is_the_weighted_sum_of_its_parts():
     world = sum(parts[f"loss/{name}"] for name in ("reward", "termination", "next_state", "legal"))
     expected = parts["loss/policy"] + 0.3 * parts["loss/value"] - 0.7 * parts["entropy"] + 0.11 * world
     assert loss.item() == pytest.approx(expected.item())
+
+
+def test_replayed_steps_teach_the_value_and_not_the_policy():
+    agent = small(Corridor, "unizero_ppo", {"ppo": {"entropy_coef": 0.1}})
+    collect(agent, 50)
+    rollout, trainer = rollout_of(agent), agent._trainer
+    batch = Minibatch(agent.model, trainer.learner._epochs(trainer.collector.buffer, rollout)[0])
+    outputs, replayed = batch.unrolled.prediction[:2], ~batch["fresh"] & batch["acted"]
+    policy, value = torch.autograd.grad(ppo.compute_loss_ppo(batch, agent.config)[0], outputs)
+    assert replayed.sum() > 30 and value[replayed].any(1).all()
+    assert policy[batch["fresh"]].any() and not policy[replayed].any()
 
 
 def test_ppo_mode_never_searches(monkeypatch):

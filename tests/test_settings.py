@@ -55,6 +55,7 @@ OWN = {
         "ppo.value_coef": 0.01,
         "ppo.entropy_coef": 0.5,
         "ppo.epochs": 3,
+        "ppo.replay_steps": 0,
         "ppo.dual_clip": 1.0001,
         "ppo.value_clip": 1e-4,
         "ppo.target_kl": 1e-9,

@@ -15,11 +15,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     "unizero_ppo": {
         "collect_with_pure_policy": True,
         "eval_with_pure_policy": True,
-        "discount": 0.998,
         "num_envs": 16,
         "checkpoint_every": 25_000,
         "model": {"value": "mean"},
-        "learn": {"rollout": 48, "chunk": 16, "learning_rate": 1e-3, "max_grad_norm": 0.5, "model_coef": 0.4},
+        "learn": {"rollout": 48, "batch_size": 512, "learning_rate": 2e-3, "max_grad_norm": 0.5, "model_coef": 0.8},
     },
 }
 # What a trained model means depends on these, so they follow it into another mode.

@@ -12,7 +12,7 @@ from torch import Tensor
 from zero.config import Config
 from zero.errors import NonFiniteError
 from zero.model.world_model import Unrolled, WorldModel
-from zero.ops.returns import explained_variance
+from zero.ops.returns import explained_variance, gae
 from zero.replay.buffer import ReplayBuffer
 from zero.replay.segment import GameSegment, observation_names
 
@@ -30,8 +30,8 @@ class Minibatch:
             observation, self._tensor(columns["action"]), self._tensor(columns["step"].astype(np.float32))
         )
         self.params = model.distribution.masked(self.unrolled.prediction.params, self["mask"])
-        acted = self["acted"].float()
-        self._weight = acted / acted.sum()
+        self._acted = self["acted"].float()
+        self._weight = self.weights(1.0)
 
     def __getitem__(self, name: str) -> Tensor:
         return self._tensor(self.chunks[name]).flatten(0, 1)
@@ -39,6 +39,11 @@ class Minibatch:
     def mean(self, values: Tensor) -> Tensor:
         """Over the steps at which an action was taken."""
         return values @ self._weight
+
+    def weights(self, importance: Tensor | float) -> Tensor:
+        """Of a weighted mean over those steps."""
+        weights = self._acted * importance
+        return weights / weights.sum().clamp(min=1e-9)
 
     def value_loss(self) -> Tensor:
         return self.model.value.loss(self.unrolled.prediction.value_output, self["return"])
@@ -108,9 +113,12 @@ class Learner(ABC):
         )
         self.model.dynamics.fit(now, following)
 
-    def _set_returns(self, segment: GameSegment, returns: np.ndarray, value: np.ndarray) -> None:
-        """Make `returns` the value targets; `value` is what the model now predicts for them."""
+    def _bootstrap(self, segment: GameSegment, value: np.ndarray, td_lambda: float) -> np.ndarray:
+        """Make the lambda-returns of `value` [N, T + 1] the segment's value targets. Returns the advantages."""
         acted = segment["acted"]
+        advantage = gae(segment["reward"], value, segment["terminated"], acted, self.config.discount, td_lambda)
+        value = value[:, :-1]
+        returns = value + advantage
         segment.targets["return"] = returns = np.where(acted, returns, 0).astype(np.float32)
         if not np.isfinite(returns).all():
             raise NonFiniteError("A value target is NaN or infinite.")
@@ -119,14 +127,14 @@ class Learner(ABC):
         running += (error - running) * (VALUE_ERROR_RATE if running.item() else 1.0)
         self.model.value.fit(returns[acted], running.item())
         self._history["explained_variance"].append(explained_variance(value[acted], returns[acted]))
+        return advantage
 
-    def _minibatches(self, segment: GameSegment, epochs: int = 1) -> Iterator[Minibatch]:
+    def _minibatches(self, segment: GameSegment) -> Iterator[Minibatch]:
         length = min(self.config.learn.chunk, self.config.learn.batch_size, segment.length)
         starts = segment.chunk_starts(length)
         count = max(round(len(starts) * length / self.config.learn.batch_size), 1)
-        for _ in range(epochs):
-            for part in np.array_split(self.rng.permutation(starts), count):
-                yield Minibatch(self.model, segment.chunks(part, length))
+        for part in np.array_split(self.rng.permutation(starts), count):
+            yield Minibatch(self.model, segment.chunks(part, length))
 
     def _descend(self, loss: Tensor, metrics: dict[str, Tensor]) -> None:
         for parameter in self._parameters:

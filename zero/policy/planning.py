@@ -7,7 +7,6 @@ from torch import Tensor
 
 from zero.config import Config
 from zero.model.world_model import WorldModel
-from zero.ops.returns import gae
 from zero.policy.base import View
 from zero.policy.learner import Learner, Minibatch
 from zero.policy.search import SearchPolicy
@@ -45,7 +44,7 @@ class PlanningLearner(Learner):
 
     def reanalyse(self, segment: GameSegment) -> None:
         """Give `segment` its targets, from today's weights."""
-        replay, discount = self.config.replay, self.config.discount
+        replay = self.config.replay
         views = [view for _, view in self.policy.retrace(segment, self.rng)]
         view = View(*(np.stack(field, 1) for field in zip(*views, strict=True)))
         mask = segment.percept(slice(segment.burn_in, None)).mask
@@ -60,11 +59,8 @@ class PlanningLearner(Learner):
             roots = View(*(field[at] for field in view))
             result = self.policy.search(roots, mask[at], self.rng, explore=False)
             policy[at], candidates[at] = result.policy, roots.actions
-        advantage = gae(
-            segment["reward"], view.value, segment["terminated"], segment["acted"], discount, replay.td_lambda
-        )
         segment.targets |= {"policy": policy, "candidates": candidates}
-        self._set_returns(segment, view.value[:, :-1] + advantage, view.value[:, :-1])
+        self._bootstrap(segment, view.value, replay.td_lambda)
 
     def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None:
         replay = self.config.replay

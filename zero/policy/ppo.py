@@ -1,4 +1,11 @@
-"""PPO mode: learn from the latest rollout alone (Schulman et al. 2017)."""
+"""PPO mode (Schulman et al. 2017).
+
+The policy learns from the latest rollout alone. The value and the world model also learn from recent ones: fitted to
+a few short trajectories, the value forgets the other states, and the advantages are then mostly noise.
+"""
+
+import math
+from itertools import chain
 
 import numpy as np
 import torch
@@ -6,11 +13,14 @@ from torch import Tensor
 
 from zero.config import Config
 from zero.model.world_model import WorldModel
-from zero.ops.returns import gae
 from zero.policy.learner import Learner, Minibatch
 from zero.policy.pure import PurePolicy
 from zero.replay.buffer import ReplayBuffer
 from zero.replay.segment import GameSegment
+
+# A fresh step is seen in every epoch and a replayed one in only one, so it counts for less in the value's loss.
+FRESH_VALUE_WEIGHT = 0.25
+REPLAY_LAMBDA = 0.93
 
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip_ratio: float, dual_clip: float | None) -> Tensor:
@@ -23,13 +33,14 @@ def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip_ratio: float, dual_
 
 def compute_loss_ppo(batch: Minibatch, config: Config) -> tuple[Tensor, dict[str, Tensor]]:
     """The surrogate, value, entropy and world-model losses, summed; and the metrics."""
-    model, ppo = batch.model, config.ppo
-    log_ratio = model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0] - batch["log_prob"]
-    ratio = log_ratio.exp()
+    model, ppo, fresh = batch.model, config.ppo, batch["fresh"]
+    log_prob = model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0]
+    log_ratio = torch.where(fresh, log_prob - batch["log_prob"], 0.0)
+    ratio, on_policy = log_ratio.exp(), batch.weights(fresh)
     # A few states, such as those near an episode's end, have advantages so noisy that they would drown the rest.
     # The weight depends on the state and not on the action, so it leaves the best policy as it is.
     advantage = batch["scaled_advantage"] * model.value.precision(batch.unrolled.prediction.value_output)
-    policy_loss = -batch.mean(clipped_surrogate(ratio, advantage, ppo.clip_ratio, ppo.dual_clip))
+    policy_loss = -(clipped_surrogate(ratio, advantage, ppo.clip_ratio, ppo.dual_clip) @ on_policy)
     value_loss = batch.value_loss()
     if ppo.value_clip is not None:
         # As in the squared form of value clipping, a value that has gone far enough gets no gradient.
@@ -37,16 +48,16 @@ def compute_loss_ppo(batch: Minibatch, config: Config) -> tuple[Tensor, dict[str
         limit = ppo.value_clip * batch["return_deviation"]
         clipped = value.clamp(batch["value"] - limit, batch["value"] + limit)
         stopped = (clipped - batch["return"]).abs() > (value - batch["return"]).abs()
-        value_loss = torch.where(stopped, value_loss.detach(), value_loss)
-    value_loss = batch.mean(value_loss)
-    entropy = batch.mean(model.distribution.entropy(batch.params))
+        value_loss = torch.where(stopped & fresh, value_loss.detach(), value_loss)
+    value_loss = value_loss @ batch.weights(torch.where(fresh, FRESH_VALUE_WEIGHT, 1.0))
+    entropy = model.distribution.entropy(batch.params) @ on_policy
     model_losses = batch.model_losses()
     loss = policy_loss + ppo.value_coef * value_loss + config.learn.model_coef * sum(model_losses.values())
     if ppo.entropy_coef:
         loss = loss - ppo.entropy_coef * entropy
     with torch.no_grad():
-        kl = batch.mean(ratio - 1 - log_ratio)
-        clip_fraction = batch.mean(((ratio - 1).abs() > ppo.clip_ratio).float())
+        kl = (ratio - 1 - log_ratio) @ on_policy
+        clip_fraction = ((ratio - 1).abs() > ppo.clip_ratio).float() @ on_policy
     metrics = {"loss/policy": policy_loss, "loss/value": value_loss, **model_losses}
     return loss, metrics | {"entropy": entropy, "kl": kl, "clip_fraction": clip_fraction}
 
@@ -58,34 +69,40 @@ class PPOLearner(Learner):
 
     @property
     def ticks_kept(self) -> int:
-        return self.config.learn.rollout
+        return max(math.ceil(self.config.ppo.replay_steps / self.config.num_envs), self.config.learn.rollout)
 
     def estimate_advantages(self, buffer: ReplayBuffer, rollout: GameSegment) -> None:
         """Add `advantage` and `return` to the latest `rollout`."""
         _, ahead = next(self.policy.retrace(buffer.latest(0), None))
         value, acted = np.concatenate([rollout["value"], ahead.value[:, None]], 1), rollout["acted"]
-        advantage = gae(
-            rollout["reward"],
-            value,
-            rollout["terminated"],
-            acted,
-            self.config.discount,
-            self.config.ppo.gae_lambda,
-        )
-        self._set_returns(rollout, rollout["value"] + advantage, rollout["value"])
+        advantage = self._bootstrap(rollout, value, self.config.ppo.gae_lambda)
         mean, deviation = advantage[acted].mean(), advantage[acted].std(dtype=np.float64)
-        rollout.targets["advantage"] = advantage
+        rollout.targets |= {"advantage": advantage, "fresh": np.ones_like(acted)}
         rollout.targets["scaled_advantage"] = acted * (advantage - mean) / np.float32(deviation or 1)
         rollout.targets["return_deviation"] = np.full_like(advantage, rollout["return"][acted].std(dtype=np.float64))
 
+    def _epochs(self, buffer: ReplayBuffer, fresh: GameSegment) -> list[GameSegment]:
+        """For each epoch, the rollout and as many replayed steps again."""
+        epochs, count = self.config.ppo.epochs, buffer.num_envs
+        if not self.config.ppo.replay_steps:
+            return [fresh] * epochs
+        old = buffer.sample(epochs * count, fresh.length, self.rng)
+        if not old["acted"].any():
+            return [fresh] * epochs
+        old.targets = {name: np.zeros_like(target, shape=old["acted"].shape) for name, target in fresh.targets.items()}
+        value = np.stack([view.value for _, view in self.policy.retrace(old, None)], 1)
+        self._bootstrap(old, value, REPLAY_LAMBDA)
+        return [fresh.joined(old, slice(epoch, None, epochs)) for epoch in range(epochs)]
+
     def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None:
         self.estimate_advantages(buffer, fresh)
+        epochs = self._epochs(buffer, fresh)
         # New statistics change the policy, so they wait until its ratios have been used. A new policy is uniform
         # whatever it sees, and there they can come first.
         untrained = not self.model.policy.weight.any()
         if untrained:
             self._fit_statistics(fresh)
-        for batch in self._minibatches(fresh, self.config.ppo.epochs):
+        for batch in chain.from_iterable(map(self._minibatches, epochs)):
             loss, metrics = compute_loss_ppo(batch, self.config)
             if self.config.ppo.target_kl is not None and metrics["kl"] > self.config.ppo.target_kl:
                 break

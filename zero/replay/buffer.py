@@ -24,7 +24,7 @@ class ReplayBuffer:
         if self.nbytes > (free := psutil.virtual_memory().available):
             raise ConfigError(
                 f"Storing {ticks * self.num_envs:,} steps needs {self.nbytes / 1e9:,.1f} GB, and "
-                f"{free / 1e9:,.1f} GB is free. Lower replay.capacity, or num_envs and learn.rollout."
+                f"{free / 1e9:,.1f} GB is free. Lower replay.capacity or, in PPO mode, ppo.replay_steps and num_envs."
             )
         self.columns = {name: np.zeros((self.size, *a.shape), a.dtype) for name, a in example.items()}
         # The context of the first steps. Nothing attends to it, but it must be valid input.

@@ -41,6 +41,14 @@ class GameSegment:
         leaves = [self.columns[name][:, rows] for name in observation_names(self.columns)]
         return Percept(leaves, self.columns["mask"][:, rows])
 
+    def joined(self, other: "GameSegment", sequences: slice) -> "GameSegment":
+        """These sequences, and then some of `other`."""
+        columns, targets = (
+            {name: np.concatenate([array, theirs[name][sequences]]) for name, array in ours.items()}
+            for ours, theirs in ((self.columns, other.columns), (self.targets, other.targets))
+        )
+        return GameSegment(columns, self.burn_in, targets)
+
     def chunk_starts(self, length: int) -> np.ndarray:
         """[M, 2]: the sequence and the first step of each chunk of `length` steps in which something was done."""
         busy = np.logical_or.reduceat(self["acted"], np.arange(0, self.length, length), axis=1)
