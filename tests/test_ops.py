@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zero.model.heads import BinnedHead
+from zero.model.heads import BinnedHead, MeanHead
 from zero.model.normaliser import Normaliser
 from zero.ops.distribution import Distribution
 from zero.ops.returns import explained_variance
@@ -94,3 +94,18 @@ def test_samples_follow_the_distribution_and_no_noise_is_its_mode(hybrid):
     assert drawn[:, 2:].std(0).numpy() == pytest.approx(normal.stddev.numpy(), rel=0.02)
     mode = distribution.sample(params, torch.from_numpy(distribution.noise((1, 1), None)))[0, 0]
     assert mode.tolist() == [first.mode, second.mode, *normal.mean]
+
+
+def test_a_mean_head_learns_means_and_errors_and_keeps_them_when_its_units_move():
+    head, hidden = MeanHead(2), torch.eye(2).repeat(2, 1)
+    targets = torch.tensor([999.0, 1016.0, 1001.0, 1024.0])  # 1000 give or take 1, and 1020 give or take 4
+    head.fit(targets.numpy(), 2.0)
+    optimizer = torch.optim.SGD(head.parameters(), 0.05)
+    for _ in range(600):
+        optimizer.zero_grad()
+        head.loss(head(hidden), targets).sum().backward()
+        optimizer.step()
+    assert head.precision(head(hidden))[:2].tolist() == pytest.approx([1, 1 / 4], abs=0.01)
+    head.fit(np.array([-5000.0, 0.0]), 2.0)
+    assert head.spread > 500
+    assert head.mean(head(hidden))[:2].tolist() == pytest.approx([1000, 1020], abs=0.01)

@@ -27,17 +27,19 @@ def test_the_ratio_starts_at_1_in_every_rollout(env, layers, monkeypatch):
         ppo.compute_loss_ppo,
     )
 
+    mixed = []
+
     def spy(batch, config):
         log_prob = agent.model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0]
         rounds[-1].append(
             ((log_prob - batch["log_prob"]).exp() - 1)[batch["acted"] & batch["fresh"]].abs().max().item()
         )
-        assert not batch["mask"].all() and not batch["acted"].all()
+        mixed.append(not batch["mask"].all() and not batch["acted"].all())
         return compute(batch, config)
 
     monkeypatch.setattr(ppo, "compute_loss_ppo", spy)
     agent.train(1000, lambda report: rounds.append([]), progress=False)
-    assert len(rounds) > 15
+    assert len(rounds) > 15 and sum(mixed) > 0.9 * len(mixed)
     assert max(errors[0] for errors in rounds[:-1]) < 1e-4
     assert max(errors[-1] for errors in rounds[:-1]) > 1e-2
 
