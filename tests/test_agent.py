@@ -101,6 +101,8 @@ def test_an_actor_names_bad_input():
     observation, info = Corridor().reset(seed=0)
     with pytest.raises(EnvError, match="pass the info"):
         actor.act(observation)
+    with pytest.raises(EnvError, match="pass the info"):
+        actor.act(observation, {})
     with pytest.raises(EnvError, match="observation alone"):
         actor.act((observation, info))
     with pytest.raises(EnvError, match="shape"):

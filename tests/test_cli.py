@@ -48,6 +48,12 @@ def test_a_script_is_read_however_it_was_saved(encoding, newline):
     assert (agent.config.ppo.epochs, agent.config.ppo.clip_ratio, agent.steps // 100) == (1, 0.1, 1)
 
 
+def test_a_script_given_as_env_brings_its_keyword_arguments():
+    zero.Agent("CartPole-v1").save("model.zero")
+    Path("short.py").write_text("main_config = dict(env='CartPole-v1', env_kwargs=dict(max_episode_steps=3))")
+    assert run("eval", "model.zero", "--env", "short.py", "--episodes", "2").startswith("mean return 3 over")
+
+
 def test_default_directories_are_new_and_resume_takes_the_last():
     for extra in (), (), ("--resume",):
         run("train", "CartPole-v1", "--algo", "unizero_ppo", *BRIEF, *extra)
@@ -88,6 +94,7 @@ def test_values_as_typed(text, value):
         (("train", "CartPole-v1", "--set", "discount=0,9"), "discount"),
         (("train", "CartPole-v1", "--set", "max_env_steps=9"), "Did you mean 'max_env_step'"),
         (("train", "CartPole-v1", "--env-kwarg", "wind=1"), "wind"),
+        (("train", "CartPole-v1", "--episodes=-1"), "not a whole number"),
         (("train", "absent.py"), "no config script at absent.py"),
         (("train", "empty.py"), "must define `main_config`"),
         (("train", "wide.py"), "UTF-8"),

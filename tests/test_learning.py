@@ -137,6 +137,12 @@ def test_a_time_limit_bootstraps(algo):
         assert actor.value == pytest.approx(50, abs=1)
 
 
+def test_a_value_far_from_0_is_learned(algo):
+    actor = zero.Agent(lambda: OneStep(COIN, COIN, lambda o, a: 1000 + a), algo).train(2000).actor()
+    actor.act(0)
+    assert actor.value == pytest.approx(1000.5, abs=2)
+
+
 def test_the_context_is_used_as_memory(algo):
     learn(Recall, algo, 0.95, episodes=20)
 
@@ -146,7 +152,7 @@ def test_blackjack_trains_as_it_is(algo):
     learn("Blackjack-v1", algo, -0.1, episodes=1500)
 
 
-def test_taxi_trains_as_it_is(algo):
+def test_taxi_trains_within_its_mask(algo):
     env_id = max(name for name in gym.registry if name.startswith("Taxi-"))
     agent, scores = zero.Agent(env_id, algo), []
     agent.train(1000 if algo == "unizero" else 4000, lambda report: scores.append(report.metrics.get("score")))

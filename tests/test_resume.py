@@ -71,6 +71,12 @@ def test_a_restarted_script_finishes_its_budgets(algo):
     assert script("broken").steps == whole.steps
 
 
+def test_a_restarted_script_finishes_a_budget_that_was_added_by_resuming():
+    small(Corridor, "unizero_ppo", run_dir="run").train(100)
+    zero.Agent.resume("run", Corridor).train(500, stop_at(200))
+    assert small(Corridor, "unizero_ppo", run_dir="run", resume=True).train(100).steps >= 600
+
+
 def test_an_episode_that_cannot_be_played_again_ends_as_truncated(algo):
     class Unseeded(gym.Wrapper):
         def reset(self, **_):
@@ -164,12 +170,14 @@ def test_a_used_directory_is_refused_and_left_alone():
         small("CartPole-v1", "unizero_ppo", run_dir="run")
     with pytest.raises(FileError, match="already holds a run"):
         zero.Agent.load("run", run_dir="run")
-    with pytest.raises(ConfigError, match=r"discount is 0\.99\d* there and 0\.5 here"):
+    with pytest.raises(ConfigError, match=r"discount is 0\.995 there and 0\.5 here"):
         small("CartPole-v1", "unizero_ppo", {"discount": 0.5}, run_dir="run", resume=True)
     with pytest.raises(ConfigError, match="seed is 0 there and 1 here"):
         small("CartPole-v1", "unizero_ppo", run_dir="run", resume=True, seed=1)
     with pytest.raises(ConfigError, match="Acrobot"):
         small("Acrobot-v1", "unizero_ppo", run_dir="run", resume=True)
+    with pytest.raises(ConfigError, match="CartPole-v0"):
+        zero.Agent.resume("run", "CartPole-v0")
     assert files_of("run") == before
 
 

@@ -28,6 +28,7 @@ SHARED = {
     "learn.batch_size": 32,
     "learn.chunk": 4,
     "learn.learning_rate": 1e-4,
+    "learn.decay_power": 0.5,
     "learn.weight_decay": 0.5,
     "learn.max_grad_norm": 1e-3,
     "learn.model_coef": 0.0,
@@ -112,6 +113,12 @@ def test_evaluation_and_thread_settings(monkeypatch):
     assert episodes == [3, 3, 3] and set(threads) == {3} and torch.get_num_threads() == 1
 
 
+def test_the_flag_loads_a_model_into_ppo_mode_as_the_name_does():
+    zero.Agent(Corridor).save("model.zero")
+    by_flag = zero.Agent.load("model.zero", config={"collect_with_pure_policy": True})
+    assert by_flag.config == zero.Agent.load("model.zero", algo="unizero_ppo").config
+
+
 def test_an_easydict_and_dotted_keys_work():
     config = zero.Agent(Corridor, "unizero_ppo", config=EasyDict(ppo={"epochs": 2}, **{"learn.chunk": 4})).config
     assert (config.ppo.epochs, config.learn.chunk) == (2, 4)
@@ -133,6 +140,7 @@ def test_an_easydict_and_dotted_keys_work():
         ("unizero_ppo", {"collect_with_pure_policy": False}, "contradicts"),
         ("unizero", {"device": "abacus"}, "cannot use 'abacus'"),
         ("unizero", {"env_kwargs": {"scale": object()}}, "callable instead"),
+        ("unizero", {"env_kwargs": {"scale": (3, 3)}}, r"into \[3, 3\]"),
         ("unizero", [("discount", 0.9)], "mapping"),
         ("uni_zero", {}, "Did you mean 'unizero'"),
     ],

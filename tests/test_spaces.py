@@ -137,6 +137,7 @@ MISTAKES = {
     "vector environment.*num_envs": lambda: gym.make_vec("CartPole-v1", 2),
     "pass the class": SHARED,
     "same environment each time": lambda: SHARED,
+    "does not fit env_kwargs.*size": lambda size: Steady(),
     "not a gymnasium.Env": lambda: 3,
     "Did you mean.*CartPole": "CartPol-v1",
     "no_such_package.*Install": "no_such_package:Env-v0",

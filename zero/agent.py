@@ -50,7 +50,7 @@ class Agent:
         encoder: a module from a batch of observations to [batch, features], in place of the built-in one.
     """
 
-    _budgets_begun: list[int]
+    _calls_made: list[int]  # the budgets that a restarted script is about to ask for again
 
     def __init__(
         self,
@@ -140,15 +140,17 @@ class Agent:
         The learning rate falls over the budget. `callback` is given a `Report` after each round of learning.
         """
         steps = None if steps is None else _whole("steps", steps, 1)
-        if steps is None and not self._trainer.schedule.budgets:
+        if steps is None and not self._trainer.schedule.budget:
             raise ConfigError("There is no budget to finish; say how long to train, as in train(100_000).")
-        if steps is not None and self._budgets_begun:
-            if (begun := self._budgets_begun.pop(0)) != steps:
+        if steps is not None and self._calls_made:
+            if (begun := self._calls_made.pop(0)) != steps:
                 warnings.warn(f"The resumed run keeps its budget of {begun:,} steps, not {steps:,}.", stacklevel=2)
-            if self._budgets_begun:
+            if self._calls_made:
                 return self
             steps = None
-        self._budgets_begun = []
+        self._calls_made = []
+        if steps is not None and not self._extending:
+            self._trainer.schedule.script_budgets.append(steps)
         with torch_threads(self._threads), torch.enable_grad():
             self._trainer.train(steps, callback, progress)
         return self
@@ -216,7 +218,7 @@ class Agent:
 
     def _adopt(self, record: ModelRecord, env: EnvLike | None, run: RunDir | None) -> None:
         self._record, self._run = record, run
-        self._budgets_begun = []
+        self._calls_made, self._extending = [], False
         record.model.to(_device(record.config.device))
         self._policies = Policies(record.model, record.config)
         if env is not None:
@@ -236,10 +238,15 @@ class Agent:
             flat = [dict(presets.flatten(config), env=env_id, seed=seed) for config, env_id, seed in (stored, asked)]
             presets.refuse_other_run(run.path, *flat)
             record.config = asked[0]
+        elif isinstance(env, str) and record.env_id:
+            # The module that registers an id is no part of it.
+            presets.refuse_other_run(run.path, *({"env": name.rpartition(":")[2]} for name in (record.env_id, env)))
         self._adopt(record, env, run)
         self._trainer.restore(run, header, arrays)
         # A restarted script repeats its calls to train, and each stands for the call that it made before.
-        self._budgets_begun = list(self._trainer.schedule.budgets) if asked else []
+        # What `Agent.resume` adds to a run is no call of that script.
+        self._calls_made = list(self._trainer.schedule.script_budgets) if asked else []
+        self._extending = not asked
 
     def _connect(self, source: EnvSource) -> Task:
         with global_randomness_kept():

@@ -33,7 +33,7 @@ class Count(click.ParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         try:
-            if (number := float(value)).is_integer():
+            if (number := float(value)).is_integer() and number >= 0:
                 return int(value) if str(value).isdecimal() else int(number)
         except ValueError:
             pass
@@ -135,7 +135,7 @@ def resume(run_dir: str, env: str | None, max_env_step: int | None, episodes: in
     """Finish an interrupted run."""
     from zero.agent import Agent
 
-    _print_final_score(Agent.resume(run_dir, **_env_arguments(env)).train(max_env_step), episodes)
+    _print_final_score(Agent.resume(run_dir, **_read_env(env)).train(max_env_step), episodes)
 
 
 @main.command("eval")
@@ -201,14 +201,18 @@ def _print_final_score(agent: "Agent", episodes: int) -> None:
         click.echo(f"Final score: {agent.evaluate(episodes, FINAL_SEED)}")
 
 
-def _env_arguments(env: str | None) -> dict[str, Any]:
+def _read_env(env: str | None, *other_keys: str) -> dict[str, Any]:
     from zero.entry import read_target
 
-    return {key: value for key, value in (read_target(env) if env else {}).items() if key in ("env", "encoder")}
+    return {
+        key: value for key, value in (read_target(env) if env else {}).items() if key in ("env", "encoder", *other_keys)
+    }
 
 
 def _load(model: str, env: str | None, settings: dict, env_kwargs: dict) -> "Agent":
     from zero import presets
     from zero.agent import Agent
 
-    return Agent.load(model, config=presets.merge(settings, {"env_kwargs": env_kwargs}), **_env_arguments(env))
+    target = _read_env(env, "env_kwargs")
+    config = presets.merge({"env_kwargs": target.pop("env_kwargs", {})}, settings)
+    return Agent.load(model, config=presets.merge(config, {"env_kwargs": env_kwargs}), **target)

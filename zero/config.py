@@ -51,6 +51,9 @@ class LearnConfig(Section):
     batch_size: Annotated[int, _about("Steps in a minibatch.", ge=1, le=2**20)] = 256
     chunk: Annotated[int, _about("Consecutive steps in a training sequence.", ge=1, le=1024)] = 8
     learning_rate: Annotated[float, _about("AdamW's rate; it falls to 0 over the budget.", gt=0)] = 3e-3
+    decay_power: Annotated[
+        float, _about("The rate is scaled by the share of the budget left, to this power.", ge=0)
+    ] = 1.0
     weight_decay: Annotated[float, _about("AdamW's decay of weight matrices.", ge=0)] = 0.01
     max_grad_norm: Annotated[float, _about("A longer gradient is scaled to this length.", gt=0)] = 2.0
     model_coef: Annotated[float, _about("Weight of the world model's losses.", ge=0)] = 1.0
@@ -82,9 +85,9 @@ class ReplayConfig(Section):
 
 class PPOConfig(Section):
     clip_ratio: Annotated[float, _about("How far the probability ratio may leave 1.", gt=0, lt=1)] = 0.2
-    gae_lambda: Annotated[float, _about("Lambda of the advantage estimate.", ge=0, le=1)] = 0.85
+    gae_lambda: Annotated[float, _about("Lambda of the advantage estimate.", ge=0, le=1)] = 0.92
     value_coef: Annotated[float, _about("Weight of the value loss.", ge=0)] = 2.0
-    entropy_coef: Annotated[float, _about("Weight of the entropy bonus.", ge=0)] = 0.0
+    entropy_coef: Annotated[float, _about("Weight of the entropy bonus.", ge=0)] = 0.005
     epochs: Annotated[int, _about("Passes over each rollout.", ge=1, le=1000)] = 4
     replay_steps: Annotated[
         int, _about("Recent steps that the value and the world model also learn from; 0 for none.", ge=0)
@@ -132,7 +135,9 @@ class Config(Section):
     @classmethod
     def _can_be_stored(cls, kwargs: dict[str, Any]) -> dict[str, Any]:
         try:
-            json.dumps(kwargs)
+            for name, value in kwargs.items():
+                if (stored := json.loads(json.dumps(value))) != value:
+                    raise ValueError(f"a file would turn {name}={value!r} into {stored!r}")
         except (TypeError, ValueError) as error:
             raise ValueError(f"{error}; build the environment in a callable instead") from None
         return kwargs

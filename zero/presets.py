@@ -18,7 +18,13 @@ PRESETS: dict[str, dict[str, Any]] = {
         "num_envs": 16,
         "checkpoint_every": 25_000,
         "model": {"value": "mean"},
-        "learn": {"rollout": 48, "batch_size": 512, "learning_rate": 2e-3, "max_grad_norm": 0.5, "model_coef": 0.8},
+        "learn": {
+            "rollout": 48,
+            "batch_size": 512,
+            "decay_power": 2,
+            "max_grad_norm": 0.5,
+            "model_coef": 0.8,
+        },
     },
 }
 # What a trained model means depends on these, so they follow it into another mode.
@@ -52,7 +58,8 @@ def resolve(algo: str, settings: Mapping[str, Any] | None = None, other_keys: It
 
 def carry_over(stored: Config, algo: str | None, settings: Mapping[str, Any] | None) -> Config:
     """The settings of a stored model, in mode `algo` and with `settings` on top."""
-    algo = known_algo(algo or algo_of(stored))
+    flag = merge({}, settings).get("collect_with_pure_policy", stored.collect_with_pure_policy)
+    algo = known_algo(algo or algo_of(validate({"collect_with_pure_policy": flag})))
     kept = stored.model_dump(include=None if algo == algo_of(stored) else MODEL_SETTINGS, exclude=MACHINE_SETTINGS)
     config = resolve(algo, merge(kept, settings))
     if (config.model, config.observation) != (stored.model, stored.observation):

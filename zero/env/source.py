@@ -53,7 +53,7 @@ class EnvSource:
 
     def make(self, render_mode: str | None = None) -> gym.Env:
         kwargs = self.kwargs | ({"render_mode": render_mode} if render_mode and self._can_render() else {})
-        env = _make_registered(self.env, kwargs) if isinstance(self.env, str) else self.env(**kwargs)
+        env = _make_registered(self.env, kwargs) if isinstance(self.env, str) else _call(self.env, kwargs)
         _refuse_vector_env(env)
         if not isinstance(env, gym.Env):
             if any(cls.__module__.split(".")[0] == "gym" for cls in type(env).__mro__):
@@ -77,6 +77,14 @@ def _refuse_vector_env(env: Any) -> None:
             "This is a vector environment. Pass the id or a callable that builds a single one, "
             "and set config={'num_envs': ...}."
         )
+
+
+def _call(build: Callable[..., gym.Env], kwargs: dict[str, Any]) -> gym.Env:
+    try:
+        inspect.signature(build).bind(**kwargs)
+    except TypeError as error:
+        raise EnvError(f"The environment's callable does not fit env_kwargs={kwargs}: {error}.") from None
+    return build(**kwargs)
 
 
 def _make_registered(env_id: str, kwargs: dict[str, Any]) -> gym.Env:

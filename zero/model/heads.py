@@ -110,14 +110,15 @@ class MeanHead(nn.Module):
 
     @torch.no_grad()
     def fit(self, target: np.ndarray, error: float) -> None:
-        """Move the units towards these targets. Predictions stay as they are."""
+        """Move the units towards these targets. Predictions start at their first mean, and then stay as they are."""
         target, old_centre, old_spread = target.astype(np.float64), self.centre.item(), self.spread.item()
         rate = UNITS_RATE if old_spread else 1.0
         centre = old_centre + rate * (target.mean() - old_centre)
         least = 1e-6 * abs(centre) + 1e-30  # anything less is rounding
         spread = max(math.sqrt((1 - rate) * old_spread**2 + rate * np.mean((target - centre) ** 2)), least)
-        self.linear.weight[0] *= old_spread / spread
-        self.linear.bias[0].mul_(old_spread / spread).add_((old_centre - centre) / spread)
+        if old_spread:
+            self.linear.weight[0] *= old_spread / spread
+            self.linear.bias[0].mul_(old_spread / spread).add_((old_centre - centre) / spread)
         self.centre.fill_(centre)
         self.spread.fill_(spread)
         self.error.fill_(max(error, least))

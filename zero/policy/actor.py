@@ -45,7 +45,9 @@ class Actor:
         percept = self._interface.empty(1)
         self._interface.write(percept, 0, observation, info)
         self._interface.check(percept)
-        if self._interface.masked and info is None and find_mask(observation, info) is None:
+        # Such an environment gives a mask with each first observation. Later, an info without one allows every action.
+        expected = self._interface.masked and (info is None or self._last is None)
+        if expected and find_mask(observation, info) is None:
             raise EnvError("This environment masks its actions, so pass the info too: act(observation, info).")
         view, decision = self._policy.act(self._context, percept, None)
         self._last, self.value = (view, percept.mask), float(decision["value"][0])

@@ -30,17 +30,14 @@ LOG_EVERY = 1000  # steps, or a hundredth of a small budget
 class Schedule:
     """Where the loop stands. Counts are environment steps."""
 
-    budgets: list[int] = field(default_factory=list)  # of each call to train
+    script_budgets: list[int] = field(default_factory=list)  # of each call to train by the script that owns the run
+    budget: int = 0
     start: int = 0  # of the present budget
     round_start: int = 0
     round_ticks: int = 0
     saved: int = 0
     best_score: float = -math.inf
     logged_bytes: int = 0
-
-    @property
-    def budget(self) -> int:
-        return self.budgets[-1] if self.budgets else 0
 
 
 class Trainer:
@@ -63,8 +60,7 @@ class Trainer:
             signals = stack.enter_context(deferred_signals())
             stack.enter_context(self._envs())
             if steps is not None:
-                schedule.budgets.append(steps)
-                schedule.start = self.record.steps
+                schedule.budget, schedule.start = steps, self.record.steps
             files = self._open_run(self.run, stack) if self.run else None
             bar = stack.enter_context(
                 closing(Progress(schedule.budget - self.remaining, schedule.budget, show_progress))
