@@ -28,7 +28,6 @@ SHARED = {
     "learn.batch_size": 32,
     "learn.chunk": 4,
     "learn.learning_rate": 1e-4,
-    "learn.decay_power": 0.5,
     "learn.weight_decay": 0.5,
     "learn.max_grad_norm": 1e-3,
     "learn.model_coef": 0.0,

@@ -35,6 +35,7 @@ from zero.worker.trainer import Callback, Trainer
 from zero.worker.video import filming
 
 Settings = Mapping[str, Any]
+SMALL_MODEL_WEIGHTS = 200_000
 
 
 class Agent:
@@ -265,7 +266,9 @@ class Agent:
 
     @property
     def _threads(self) -> int:
-        return self.config.threads or min(usable_cores(), torch.get_num_threads(), 1)
+        # A small network gains under a tenth from more threads, and several such runs side by side would lose far more.
+        large = sum(weight.numel() for weight in self.model.parameters()) > SMALL_MODEL_WEIGHTS
+        return self.config.threads or (min(usable_cores(), torch.get_num_threads()) if large else 1)
 
 
 def _whole(name: str, value: Any, least: int) -> int:

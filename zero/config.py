@@ -51,9 +51,6 @@ class LearnConfig(Section):
     batch_size: Annotated[int, _about("Steps in a minibatch.", ge=1, le=2**20)] = 256
     chunk: Annotated[int, _about("Consecutive steps in a training sequence.", ge=1, le=1024)] = 8
     learning_rate: Annotated[float, _about("AdamW's rate; it falls to 0 over the budget.", gt=0)] = 3e-3
-    decay_power: Annotated[
-        float, _about("The rate is scaled by the share of the budget left, to this power.", ge=0)
-    ] = 1.0
     weight_decay: Annotated[float, _about("AdamW's decay of weight matrices.", ge=0)] = 0.01
     max_grad_norm: Annotated[float, _about("A longer gradient is scaled to this length.", gt=0)] = 2.0
     model_coef: Annotated[float, _about("Weight of the world model's losses.", ge=0)] = 1.0
@@ -85,9 +82,9 @@ class ReplayConfig(Section):
 
 class PPOConfig(Section):
     clip_ratio: Annotated[float, _about("How far the probability ratio may leave 1.", gt=0, lt=1)] = 0.2
-    gae_lambda: Annotated[float, _about("Lambda of the advantage estimate.", ge=0, le=1)] = 0.92
+    gae_lambda: Annotated[float, _about("Lambda of the advantage estimate.", ge=0, le=1)] = 0.8
     value_coef: Annotated[float, _about("Weight of the value loss.", ge=0)] = 2.0
-    entropy_coef: Annotated[float, _about("Weight of the entropy bonus.", ge=0)] = 0.005
+    entropy_coef: Annotated[float, _about("Weight of the entropy bonus.", ge=0)] = 0.0
     epochs: Annotated[int, _about("Passes over each rollout.", ge=1, le=1000)] = 4
     replay_steps: Annotated[
         int, _about("Recent steps that the value and the world model also learn from; 0 for none.", ge=0)
@@ -109,7 +106,8 @@ class Config(Section):
     env_kwargs: Annotated[dict[str, Any], _about("Keyword arguments of the environment.")] = {}
     device: Annotated[str, _about("The torch device; `auto` is the CPU.")] = "auto"
     threads: Annotated[
-        int | None, _about("Cores for the networks; by default chosen from the model.", ge=1, le=1024)
+        int | None,
+        _about("Cores for learning; by default 1 for a model of up to 200k weights, and else all.", ge=1, le=1024),
     ] = None
     env_workers: Annotated[
         int | None,

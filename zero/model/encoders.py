@@ -34,6 +34,8 @@ class Lookup(nn.Module):
         self.table = nn.Parameter(torch.empty(int(count.sum()), size).uniform_(-bound, bound))
 
     def forward(self, values: Tensor) -> Tensor:
+        if self.offset == [0]:  # one plain index, which exports as a single operation
+            return nn.functional.embedding(values.long().reshape(-1), self.table)
         index = values.long() + torch.tensor(self.offset, device=values.device)
         return nn.functional.embedding(index, self.table).sum(1)
 
@@ -166,7 +168,7 @@ class ActionEncoder(nn.Module):
     def forward(self, action: Tensor) -> Tensor:
         factors, parts = len(self.distribution.choices), []
         if self.lookup is not None:
-            parts.append(self.lookup(action[:, :factors]))
+            parts.append(self.lookup(action if self.linear is None else action[:, :factors]))
         if self.linear is not None:
             draw, squashed = (
                 action[:, factors:],

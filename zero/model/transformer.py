@@ -22,6 +22,10 @@ def _distances(queries: int, keys: int, window: int) -> tuple[np.ndarray, np.nda
     return np.where(inside, distance, 0), np.where(inside, distance, NEVER).astype(np.float32)
 
 
+def _softmax(score: Tensor, barred: Tensor) -> Tensor:
+    return torch.where(barred, -NEVER, score).softmax(-1)
+
+
 class Block(nn.Module):
     """Pre-norm attention and a feed-forward layer. The heads share keys and values, for a small cache."""
 
@@ -57,10 +61,14 @@ class Block(nn.Module):
         key, value = cache.split(self.head_size, -1)
         index, distance = (torch.from_numpy(a).to(x.device) for a in _distances(queries, keys, self.window))
         query = self.query(normed).view(-1, queries * self.heads, self.head_size)
-        score = (query @ key.transpose(1, 2) * self.head_size**-0.5).view(-1, queries, self.heads, keys)
-        score = score + (DISTANCE_GAIN * self.distance_bias)[:, index].transpose(0, 1)
-        score = torch.where((distance > position[:, :, None])[:, :, None], -NEVER, score)
-        attended = score.softmax(-1).view(-1, queries * self.heads, keys) @ value
+        score = query @ key.transpose(1, 2) * self.head_size**-0.5
+        bias, barred = DISTANCE_GAIN * self.distance_bias, distance > position[:, :, None]
+        if queries == 1:  # acting pays for each operation, and here the shapes already broadcast
+            weights = _softmax(score + bias[:, index[0]], barred)
+        else:
+            score = score.view(-1, queries, self.heads, keys) + bias[:, index].transpose(0, 1)
+            weights = _softmax(score, barred[:, :, None]).view(-1, queries * self.heads, keys)
+        attended = weights @ value
         x = x + self.mix(attended.view(-1, self.width))
         return x + self.feed_forward(x), cache
 

@@ -80,7 +80,7 @@ class Learner(ABC):
 
     def learn(self, buffer: ReplayBuffer, ticks: int, progress: float) -> dict[str, float]:
         """One round, after `ticks` new ticks that began at share `progress` of the budget. Returns metrics."""
-        rate = self.config.learn.learning_rate * (1 - progress) ** self.config.learn.decay_power
+        rate = self.config.learn.learning_rate * (1 - progress)
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         self._history.clear()

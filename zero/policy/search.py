@@ -50,13 +50,16 @@ class RootStep(Node):
 
 
 class LeafStep(Node):
-    """Returns the fields of an `mcts.Step`. A node's state is its memory followed by its actions."""
+    """Returns the fields of an `mcts.Step`. A node's state is its memory followed by its actions, if they are samples."""
 
     def forward(self, state: Tensor, choice: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
         model, distribution = self.model, self.model.distribution
-        memory, actions = state.split([model.memory_size, self.count * distribution.size], 1)
-        index = choice[:, None].long() * distribution.size + torch.arange(distribution.size, device=state.device)
-        memory, prediction, reward, continues = model.imagine(memory, actions.gather(1, index))
+        if self.sampled:
+            memory, actions = state.split([model.memory_size, self.count * distribution.size], 1)
+            index = choice[:, None].long() * distribution.size + torch.arange(distribution.size, device=state.device)
+            memory, prediction, reward, continues = model.imagine(memory, actions.gather(1, index))
+        else:
+            memory, prediction, reward, continues = model.imagine(state, choice[:, None])
         params = prediction.params
         if prediction.legal_logits is not None:
             doubt = (prediction.legal_logits.sigmoid() + 1e-12).log()
@@ -64,7 +67,8 @@ class LeafStep(Node):
         if len(set(distribution.choices)) > 1:
             params = distribution.masked(params, torch.from_numpy(distribution.full_mask()).to(state.device))
         value, actions, logits = self.expand(prediction, params, noise)
-        return reward, self.discount * continues, logits, value, torch.cat([memory, actions.flatten(1)], 1)
+        state = torch.cat([memory, actions.flatten(1)], 1) if self.sampled else memory
+        return reward, self.discount * continues, logits, value, state
 
 
 class SearchPolicy(Policy):
@@ -107,12 +111,13 @@ class SearchPolicy(Policy):
         """The actions along a path of the greedy search from the single root `view`."""
         state, actions = self._state(view.memory, view.actions), []
         for choice in choices:
-            actions.append(state[0, self.model.memory_size :].reshape(view.actions.shape[1:])[choice])
+            options = state[0, self.model.memory_size :] if self.sampled else view.actions
+            actions.append(options.reshape(view.actions.shape[1:])[choice])
             state = self._leaf(state, np.array([choice]), self._noise(1, None))[-1]
         return np.array(actions)
 
     def _state(self, memory: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        return np.concatenate([memory, actions.reshape(len(memory), -1)], 1)
+        return np.concatenate([memory, actions.reshape(len(memory), -1)], 1) if self.sampled else memory
 
     def _rule(self, explore: bool) -> mcts.Gumbel | mcts.PUCT:
         # The floor follows the value's own error, so it scales with the rewards.
