@@ -40,8 +40,8 @@ def test_a_run_of_format_1_resumes():
     agent = zero.Agent.resume("run")
     buffer = agent._trainer.collector.buffer
     assert same_weights(agent, zero.Agent.load("run"))
-    assert buffer.latest(buffer.tick)["reward"].sum() == agent.steps < 600
-    assert agent.train().steps >= 600
+    assert buffer.latest(buffer.tick)["reward"].sum() == agent.steps < 1000
+    assert agent.train().steps >= 1000
     assert not buffer.latest(buffer.tick)["truncated"].any()
 
 

@@ -54,7 +54,9 @@ def carry_over(stored: Config, algo: str | None, settings: Mapping[str, Any] | N
     """The settings of a stored model, in mode `algo` and with `settings` on top."""
     flag = merge({}, settings).get("collect_with_pure_policy", stored.collect_with_pure_policy)
     algo = known_algo(algo or algo_of(validate({"collect_with_pure_policy": flag})))
-    kept = stored.model_dump(include=None if algo == algo_of(stored) else MODEL_SETTINGS, exclude=MACHINE_SETTINGS)
+    # The idle section holds the defaults of the release that wrote the file, which may not be today's.
+    dropped = MACHINE_SETTINGS | {_idle_section(stored)}
+    kept = stored.model_dump(include=None if algo == algo_of(stored) else MODEL_SETTINGS, exclude=dropped)
     config = resolve(algo, merge(kept, settings))
     if (config.model, config.observation) != (stored.model, stored.observation):
         raise ConfigError("The `model` and `observation` settings of a trained model cannot be changed.")
@@ -105,8 +107,12 @@ def flatten(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + name, value
 
 
+def _idle_section(config: Config) -> str:
+    return "replay" if config.collect_with_pure_policy else "ppo"
+
+
 def _refuse_idle_settings(config: Config) -> None:
-    idle, other = ("replay", "unizero") if config.collect_with_pure_policy else ("ppo", "unizero_ppo")
+    idle, other = _idle_section(config), "unizero" if config.collect_with_pure_policy else "unizero_ppo"
     section = getattr(config, idle)
     for name, value in section:
         if value != type(section).model_fields[name].default:

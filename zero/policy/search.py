@@ -50,7 +50,7 @@ class RootStep(Node):
 
 
 class LeafStep(Node):
-    """Returns the fields of an `mcts.Step`. A node's state is its memory followed by its actions, if they are samples."""
+    """Returns the fields of an `mcts.Step`. A node's state is its memory, and then any sampled actions."""
 
     def forward(self, state: Tensor, choice: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
         model, distribution = self.model, self.model.distribution
