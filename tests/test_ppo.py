@@ -69,15 +69,18 @@ def test_the_loss_is_the_weighted_sum_of_its_parts():
     assert loss.item() == pytest.approx(expected.item())
 
 
-def test_replayed_steps_teach_the_value_and_not_the_policy():
-    agent = small(Corridor, "unizero_ppo", {"ppo": {"entropy_coef": 0.1}})
+def test_replayed_steps_have_truncated_importance_weights():
+    agent = small(Corridor, "unizero_ppo", {"model": {"value": "bins"}})
     collect(agent, 50)
     rollout, trainer = rollout_of(agent), agent._trainer
     batch = Minibatch(agent.model, trainer.learner._epochs(trainer.collector.buffer, rollout)[0])
-    outputs, replayed = batch.unrolled.prediction[:2], ~batch["fresh"] & batch["acted"]
-    policy, value = torch.autograd.grad(ppo.compute_loss_ppo(batch, agent.config)[0], outputs)
-    assert replayed.sum() > 30 and value[replayed].any(1).all()
-    assert policy[batch["fresh"]].any() and not policy[replayed].any()
+    (gradient,) = torch.autograd.grad(ppo.compute_loss_ppo(batch, agent.config)[1]["loss/policy"], batch.params)
+    replayed, policy = ~batch["fresh"] & batch["acted"], batch.params.softmax(-1)
+    taken = torch.nn.functional.one_hot(batch["action"][:, 0].long(), 3)
+    ratio = (policy * taken).sum(-1) / batch["log_prob"].exp()
+    expected = (ratio.clamp(max=1.5) * batch["scaled_advantage"])[:, None] * (policy - taken) / replayed.sum()
+    assert ratio[replayed].min() < 1 and ratio[replayed].max() > 1.5
+    torch.testing.assert_close(gradient[replayed], expected[replayed], atol=1e-6, rtol=1e-4)
 
 
 def test_ppo_mode_never_searches(monkeypatch):

@@ -82,12 +82,12 @@ class ReplayConfig(Section):
 
 class PPOConfig(Section):
     clip_ratio: Annotated[float, _about("How far the probability ratio may leave 1.", gt=0, lt=1)] = 0.2
-    gae_lambda: Annotated[float, _about("Lambda of the advantage estimate.", ge=0, le=1)] = 0.8
+    gae_lambda: Annotated[float, _about("Lambda of the advantage estimate.", ge=0, le=1)] = 0.9
     value_coef: Annotated[float, _about("Weight of the value loss.", ge=0)] = 2.0
     entropy_coef: Annotated[float, _about("Weight of the entropy bonus.", ge=0)] = 0.0
     epochs: Annotated[int, _about("Passes over each rollout.", ge=1, le=1000)] = 4
     replay_steps: Annotated[
-        int, _about("Recent steps that the value and the world model also learn from; 0 for none.", ge=0)
+        int, _about("Recent steps that are replayed beside each rollout; 0 gives plain PPO.", ge=0)
     ] = 12_000
     dual_clip: Annotated[float | None, _about("Largest ratio that counts where the advantage is negative.", gt=1)] = (
         None

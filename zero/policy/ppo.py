@@ -1,7 +1,8 @@
 """PPO mode (Schulman et al. 2017).
 
-The policy learns from the latest rollout alone. The value and the world model also learn from recent ones: fitted to
-a few short trajectories, the value forgets the other states, and the advantages are then mostly noise.
+A rollout is a few short trajectories, and a network fitted to it alone forgets the other states. So each epoch mixes
+in as many steps from recent rollouts, with new advantages. Those teach the policy by a gradient with truncated
+importance weights. With `ppo.replay_steps=0` only the clipped surrogate is left.
 """
 
 import math
@@ -20,7 +21,7 @@ from zero.replay.segment import GameSegment
 
 # A fresh step is seen in every epoch and a replayed one in only one, so it counts for less in the value's loss.
 FRESH_VALUE_WEIGHT = 0.25
-REPLAY_LAMBDA = 0.93
+MAX_REPLAY_RATIO = 1.5
 
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip_ratio: float, dual_clip: float | None) -> Tensor:
@@ -35,12 +36,15 @@ def compute_loss_ppo(batch: Minibatch, config: Config) -> tuple[Tensor, dict[str
     """The surrogate, value, entropy and world-model losses, summed; and the metrics."""
     model, ppo, fresh = batch.model, config.ppo, batch["fresh"]
     log_prob = model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0]
-    log_ratio = torch.where(fresh, log_prob - batch["log_prob"], 0.0)
+    change = log_prob - batch["log_prob"]
+    log_ratio = torch.where(fresh, change, 0.0)
     ratio, on_policy = log_ratio.exp(), batch.weights(fresh)
     # A few states, such as those near an episode's end, have advantages so noisy that they would drown the rest.
     # The weight depends on the state and not on the action, so it leaves the best policy as it is.
     advantage = batch["scaled_advantage"] * model.value.precision(batch.unrolled.prediction.value_output)
     policy_loss = -(clipped_surrogate(ratio, advantage, ppo.clip_ratio, ppo.dual_clip) @ on_policy)
+    importance = change.detach().exp().clamp(max=MAX_REPLAY_RATIO)
+    policy_loss = policy_loss - (importance * advantage * change) @ batch.weights(~fresh)
     value_loss = batch.value_loss()
     if ppo.value_clip is not None:
         # As in the squared form of value clipping, a value that has gone far enough gets no gradient.
@@ -74,12 +78,17 @@ class PPOLearner(Learner):
     def estimate_advantages(self, buffer: ReplayBuffer, rollout: GameSegment) -> None:
         """Add `advantage` and `return` to the latest `rollout`."""
         _, ahead = next(self.policy.retrace(buffer.latest(0), None))
-        value, acted = np.concatenate([rollout["value"], ahead.value[:, None]], 1), rollout["acted"]
-        advantage = self._bootstrap(rollout, value, self.config.ppo.gae_lambda)
+        self._set_targets(rollout, np.concatenate([rollout["value"], ahead.value[:, None]], 1), fresh=True)
+
+    def _set_targets(self, segment: GameSegment, value: np.ndarray, fresh: bool) -> None:
+        advantage, acted = self._bootstrap(segment, value, self.config.ppo.gae_lambda), segment["acted"]
         mean, deviation = advantage[acted].mean(), advantage[acted].std(dtype=np.float64)
-        rollout.targets |= {"advantage": advantage, "fresh": np.ones_like(acted)}
-        rollout.targets["scaled_advantage"] = acted * (advantage - mean) / np.float32(deviation or 1)
-        rollout.targets["return_deviation"] = np.full_like(advantage, rollout["return"][acted].std(dtype=np.float64))
+        segment.targets |= {
+            "advantage": advantage,
+            "scaled_advantage": acted * (advantage - mean) / np.float32(deviation or 1),
+            "return_deviation": np.full_like(advantage, segment["return"][acted].std(dtype=np.float64)),
+            "fresh": np.full_like(acted, fresh),
+        }
 
     def _epochs(self, buffer: ReplayBuffer, fresh: GameSegment) -> list[GameSegment]:
         """For each epoch, the rollout and as many replayed steps again."""
@@ -89,9 +98,7 @@ class PPOLearner(Learner):
         old = buffer.sample(epochs * count, fresh.length, self.rng)
         if not old["acted"].any():
             return [fresh] * epochs
-        old.targets = {name: np.zeros_like(target, shape=old["acted"].shape) for name, target in fresh.targets.items()}
-        value = np.stack([view.value for _, view in self.policy.retrace(old, None)], 1)
-        self._bootstrap(old, value, REPLAY_LAMBDA)
+        self._set_targets(old, np.stack([view.value for _, view in self.policy.retrace(old, None)], 1), fresh=False)
         return [fresh.joined(old, slice(epoch, None, epochs)) for epoch in range(epochs)]
 
     def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None:
