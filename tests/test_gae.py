@@ -83,7 +83,7 @@ def test_wrong_shapes_are_refused():
 
 def test_the_collectors_rollouts_get_these_advantages():
     agent = small(Counter, "unizero_ppo", {"discount": 0.9, "ppo": {"gae_lambda": 0.7}})
-    scramble(agent.model).value.cover(500.0)
+    scramble(agent.model).value.spread.fill_(50.0)
     actors, ends = [agent.actor() for _ in range(4)], set()
     for _ in range(3):
         trainer = collect(agent, 16)
