@@ -18,7 +18,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "num_envs": 16,
         "checkpoint_every": 25_000,
         "model": {"value": "mean"},
-        "learn": {"rollout": 48, "batch_size": 512, "learning_rate": 2e-3, "max_grad_norm": 0.5, "model_coef": 0.8},
+        "learn": {"rollout": 48, "batch_size": 512, "learning_rate": 1e-3, "max_grad_norm": 0.5, "model_coef": 0.8},
     },
 }
 # What a trained model means depends on these, so they follow it into another mode.
