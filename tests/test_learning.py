@@ -144,7 +144,8 @@ def test_a_value_far_from_0_is_learned(algo):
 
 
 def test_the_context_is_used_as_memory(algo):
-    learn(Recall, algo, 0.95, episodes=20)
+    # With its default discount, PPO mode settles on a constant guess here before it finds the cue.
+    learn(Recall, algo, 0.95, {"discount": 0.5} if algo == "unizero_ppo" else None, episodes=20)
 
 
 def test_blackjack_trains_as_it_is(algo):
