@@ -86,9 +86,9 @@ class PPOConfig(Section):
     value_coef: Annotated[float, _about("Weight of the value loss.", ge=0)] = 2.0
     entropy_coef: Annotated[float, _about("Weight of the entropy bonus.", ge=0)] = 0.01
     epochs: Annotated[int, _about("Passes over each rollout.", ge=1, le=1000)] = 4
-    replay_steps: Annotated[
-        int, _about("Recent steps that are replayed beside each rollout; 0 gives plain PPO.", ge=0)
-    ] = 12_000
+    replay_steps: Annotated[int, _about("Recent steps that are replayed beside each rollout; 0 for none.", ge=0)] = (
+        12_000
+    )
     dual_clip: Annotated[float | None, _about("Largest ratio that counts where the advantage is negative.", gt=1)] = (
         None
     )
