@@ -3,12 +3,13 @@
 import copy
 import numbers
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
+import gymnasium as gym
 import numpy as np
 import torch
 from torch import nn
@@ -16,11 +17,13 @@ from torch import nn
 from zero import presets, storage
 from zero.config import Config
 from zero.env.batch import EnvBatch
-from zero.env.probe import probe
+from zero.env.games.opponents import OpponentLike
+from zero.env.probe import Probe, probe
 from zero.env.source import EnvLike, EnvSource
 from zero.errors import ConfigError
+from zero.model.base import Model
+from zero.model.build import build_model
 from zero.model.file import ModelRecord
-from zero.model.world_model import WorldModel
 from zero.policy.actor import Actor, Explanation
 from zero.policy.compose import Policies
 from zero.policy.export import export_policy
@@ -39,11 +42,11 @@ SMALL_MODEL_WEIGHTS = 200_000
 
 
 class Agent:
-    """A world model, and the means to train it and act with it.
+    """A model, and the means to train it and act with it.
 
     Args:
-        env: a Gymnasium id, or a callable that returns a new environment.
-        algo: "unizero" searches and learns from replay; "unizero_ppo" learns the same model by PPO.
+        env: a Gymnasium id, a game such as "openspiel:connect_four", or a callable that returns a new environment.
+        algo: "unizero", "unizero_ppo", "muzero", "efficientzero", "stochastic_muzero" or "alphazero".
         seed: the source of all randomness in training.
         run_dir: where checkpoints, models and metrics go. Without it no file is written.
         config: settings that differ from the defaults, nested as in `zero.config.Config`.
@@ -67,17 +70,18 @@ class Agent:
         source, run = EnvSource(env, settings.env_kwargs), None if run_dir is None else RunDir(run_dir)
         if resume and not run:
             raise ConfigError("resume=True needs a run_dir.")
+        settings_for = partial(presets.resolve, algo, config, ())
         if run and resume and run.state.exists():
-            self._reopen(run, env, encoder, (settings, source.id, seed))
+            self._reopen(run, env, encoder, (settings_for, source.id, seed))
             return
         if run:
             run.refuse_if_used()
         with global_randomness_kept():
-            checked = probe(source, settings.observation)
+            checked = probe(source, settings)
+            settings = settings_for(checked.interface.two_players)
             torch.default_generator.manual_seed(seed)
-            model = WorldModel(checked.interface, settings.model, _own(encoder))
-        self._adopt(ModelRecord(model, settings, source.id, seed), None, run)
-        self._task = Task(source, checked, self._policies)
+            model = build_model(checked.interface, settings.model, _own(encoder))
+        self._adopt(ModelRecord(model, settings, source.id, seed), env, run, checked)
 
     @classmethod
     def load(
@@ -102,7 +106,7 @@ class Agent:
                 EnvSource(env).id,
                 record.config.model_copy(update={"env_kwargs": {}}),
             )
-        record.config = presets.carry_over(record.config, algo, config)
+        record.config = presets.carry_over(record.config, algo, config, record.model.interface.two_players)
         record.seed = record.seed if seed is None else _whole("seed", seed, 0)
         run = None if run_dir is None else RunDir(run_dir)
         if run:
@@ -127,7 +131,7 @@ class Agent:
         return presets.algo_of(self.config)
 
     @property
-    def model(self) -> WorldModel:
+    def model(self) -> Model:
         return self._record.model
 
     @property
@@ -156,12 +160,15 @@ class Agent:
             self._trainer.train(steps, callback, progress)
         return self
 
-    def evaluate(self, episodes: int = 10, seed: int = 0, pure_policy: bool | None = None) -> Evaluation:
+    def evaluate(
+        self, episodes: int = 10, seed: int = 0, pure_policy: bool | None = None, opponent: OpponentLike | None = None
+    ) -> Evaluation:
         """Play without exploration, episode i being seeded with `seed + i`.
 
-        `pure_policy` overrides `eval_with_pure_policy`: True skips the search and False uses it.
+        `pure_policy` overrides `eval_with_pure_policy`: True skips the search and False uses it. In a game of two
+        players the agent moves first where that seed is even, and `opponent` overrides `eval_opponent`.
         """
-        return self._task.evaluate(pure_policy, *_episodes(episodes, seed))
+        return self._task.evaluate(pure_policy, *_episodes(episodes, seed), opponent=opponent)
 
     def deploy(
         self, video: PathLike | None = None, episodes: int = 1, seed: int = 0, pure_policy: bool | None = None
@@ -171,11 +178,15 @@ class Agent:
             return self.evaluate(episodes, seed, pure_policy)
         with (
             global_randomness_kept(),
-            closing(self._task.source.make("rgb_array")) as env,
+            closing(self._task.for_evaluation(None).make("rgb_array")) as env,
             filming(env, video) as watch,
         ):
             envs = EnvBatch([env], self.model.interface)
             return self._task.evaluate(pure_policy, *_episodes(episodes, seed), watch, envs)
+
+    def make_env(self, opponent: OpponentLike | None = None) -> gym.Env:
+        """A new environment like those of `evaluate`, for a loop of your own."""
+        return self._task.for_evaluation(opponent).make()
 
     def collect_data(
         self, episodes: int, path: PathLike | None = None, seed: int = 0, pure_policy: bool | None = None
@@ -195,7 +206,7 @@ class Agent:
     def explain(self, step: int = 0, seed: int = 0) -> Explanation:
         """The search behind the decision at `step` of the episode seeded with `seed`."""
         actor, step = self.actor(pure_policy=False), _whole("step", step, 0)
-        with global_randomness_kept(), closing(self._task.source.make()) as env:
+        with global_randomness_kept(), closing(self.make_env()) as env:
             observation, info = env.reset(seed=_whole("seed", seed, 0))
             for taken in range(step):
                 observation, _, terminated, truncated, info = env.step(actor.act(observation, info))
@@ -217,28 +228,30 @@ class Agent:
         if "_trainer" in vars(self):
             self._trainer.close()
 
-    def _adopt(self, record: ModelRecord, env: EnvLike | None, run: RunDir | None) -> None:
+    def _adopt(self, record: ModelRecord, env: EnvLike | None, run: RunDir | None, seen: Probe | None = None) -> None:
         self._record, self._run = record, run
         self._calls_made, self._extending = [], False
         record.model.to(_device(record.config.device))
-        self._policies = Policies(record.model, record.config)
+        kwargs = record.config.env_kwargs
+        source = partial(EnvSource.stored, record.env_id, kwargs) if env is None else partial(EnvSource, env, kwargs)
+        self._source, self._policies = source, Policies(record.model, record.config, lambda: source().game())
         if env is not None:
-            self._task = self._connect(EnvSource(env, record.config.env_kwargs))
+            self._task = self._connect(seen)
 
     def _reopen(
         self,
         run: RunDir,
         env: EnvLike | None,
         encoder: nn.Module | None,
-        asked: tuple[Config, str | None, int] | None,
+        asked: tuple[Callable[[bool], Config], str | None, int] | None,
     ) -> None:
         header, arrays = run.read_state()
         record = ModelRecord.parse(run.state, header, arrays, _own(encoder))
         if asked:
-            stored = (record.config, record.env_id, record.seed)
-            flat = [dict(presets.flatten(config), env=env_id, seed=seed) for config, env_id, seed in (stored, asked)]
-            presets.refuse_other_run(run.path, *flat)
-            record.config = asked[0]
+            config = asked[0](record.model.interface.two_players)
+            sides = (record.config, record.env_id, record.seed), (config, *asked[1:])
+            presets.refuse_other_run(run.path, *(dict(presets.flatten(c), env=name, seed=s) for c, name, s in sides))
+            record.config = config
         elif isinstance(env, str) and record.env_id:
             # The module that registers an id is no part of it.
             presets.refuse_other_run(run.path, *({"env": name.rpartition(":")[2]} for name in (record.env_id, env)))
@@ -249,13 +262,13 @@ class Agent:
         self._calls_made = list(self._trainer.schedule.script_budgets) if asked else []
         self._extending = not asked
 
-    def _connect(self, source: EnvSource) -> Task:
+    def _connect(self, seen: Probe | None = None) -> Task:
         with global_randomness_kept():
-            return Task(source, probe(source, self.config.observation), self._policies)
+            return Task(source := self._source(), seen or probe(source, self.config), self._policies)
 
     @cached_property
     def _task(self) -> Task:
-        return self._connect(EnvSource.stored(self._record.env_id, self.config.env_kwargs))
+        return self._connect()
 
     @cached_property
     def _trainer(self) -> Trainer:

@@ -1,4 +1,4 @@
-"""Every setting, typed and explained. The defaults here are those of search mode."""
+"""Every setting, typed and explained. The defaults here are those of `unizero`."""
 
 import json
 from typing import Annotated, Any, Literal
@@ -25,9 +25,13 @@ class ObservationConfig(Section):
 
 
 class ModelConfig(Section):
+    kind: Annotated[
+        Literal["transformer", "recurrent", "simulator"],
+        _about("What the search runs on: UniZero's model, MuZero's, or a game's own rules."),
+    ] = "transformer"
     width: Annotated[int, _about("Size of a token.", ge=4, le=4096)] = 64
     hidden: Annotated[int, _about("Size of the hidden layers.", ge=4, le=16384)] = 128
-    layers: Annotated[int, _about("Transformer layers.", ge=1, le=32)] = 1
+    layers: Annotated[int, _about("Transformer layers, or residual blocks.", ge=1, le=32)] = 1
     heads: Annotated[int, _about("Attention heads; they divide the width.", ge=1, le=64)] = 2
     context: Annotated[int, _about("Steps that a layer sees, the present included.", ge=1, le=256)] = 4
     value: Annotated[
@@ -38,10 +42,16 @@ class ModelConfig(Section):
         Literal["auto", "observation", "latent"],
         _about("What the model predicts next; `auto` is the observation if that is a short vector."),
     ] = "auto"
+    value_prefix: Annotated[
+        int, _about("Predict sums of up to this many rewards, by an LSTM; 0 predicts each alone.", ge=0, le=1024)
+    ] = 0
+    chance_outcomes: Annotated[
+        int, _about("Outcomes that chance can have after an action; 0 for a model without chance.", ge=0, le=1024)
+    ] = 0
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> "ModelConfig":
-        if self.width % self.heads:
+        if self.kind == "transformer" and self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
         return self
 
@@ -49,16 +59,24 @@ class ModelConfig(Section):
 class LearnConfig(Section):
     rollout: Annotated[int, _about("Steps of each environment between rounds of learning.", ge=1)] = 32
     batch_size: Annotated[int, _about("Steps in a minibatch.", ge=1, le=2**20)] = 256
-    chunk: Annotated[int, _about("Consecutive steps in a training sequence.", ge=1, le=1024)] = 8
+    chunk: Annotated[
+        int, _about("Consecutive steps in a training sequence; a recurrent model unrolls that far.", ge=1, le=1024)
+    ] = 8
     learning_rate: Annotated[float, _about("AdamW's rate; it falls to 0 over the budget.", gt=0)] = 3e-3
     weight_decay: Annotated[float, _about("AdamW's decay of weight matrices.", ge=0)] = 0.01
     max_grad_norm: Annotated[float, _about("A longer gradient is scaled to this length.", gt=0)] = 2.0
     model_coef: Annotated[float, _about("Weight of the world model's losses.", ge=0)] = 1.0
+    latent_coef: Annotated[
+        float, _about("Weight among those of the next latent's error, the consistency loss.", ge=0)
+    ] = 10.0
 
 
 class SearchConfig(Section):
     rule: Annotated[Literal["gumbel", "puct"], _about("How the tree selects actions.")] = "gumbel"
     simulations: Annotated[int, _about("Model steps for each decision.", ge=1, le=10_000)] = 8
+    eval_simulations: Annotated[
+        int | None, _about("The same outside training; by default as many.", ge=1, le=10_000)
+    ] = None
     candidates: Annotated[
         int, _about("Actions sampled at a node, where the space is not enumerated.", ge=2, le=1024)
     ] = 8
@@ -78,12 +96,23 @@ class ReplayConfig(Section):
         _about("Share of replayed steps searched afresh; by default 0.25, or 1 for sampled actions.", ge=0, le=1),
     ] = None
     entropy_coef: Annotated[float, _about("Weight of the entropy bonus for sampled actions.", ge=0)] = 0.01
+    priority: Annotated[
+        float, _about("Replay a span in proportion to its value error to this power; 0 is uniform.", ge=0, le=1)
+    ] = 0.0
+    importance: Annotated[float, _about("How much of that bias the importance weights undo.", ge=0, le=1)] = 1.0
+    stale_after: Annotated[
+        int | None, _about("A return's horizon shrinks with its age, to one step at this many steps.", ge=1)
+    ] = None
+    search_value_after: Annotated[
+        int | None, _about("Reanalysed steps of at least this age take the search's value as their target.", ge=0)
+    ] = None
+    augment: Annotated[bool, _about("Shift and brighten replayed images of at least 21 pixels a side.")] = False
 
 
 class PPOConfig(Section):
     clip_ratio: Annotated[float, _about("How far the probability ratio may leave 1.", gt=0, lt=1)] = 0.2
     gae_lambda: Annotated[float, _about("Lambda of the advantage estimate.", ge=0, le=1)] = 0.95
-    value_coef: Annotated[float, _about("Weight of the value loss.", ge=0)] = 2.0
+    value_coef: Annotated[float, _about("Weight of the value loss.", ge=0)] = 0.5
     entropy_coef: Annotated[float, _about("Weight of the entropy bonus.", ge=0)] = 0.01
     epochs: Annotated[int, _about("Passes over each rollout.", ge=1, le=1000)] = 4
     replay_steps: Annotated[int, _about("Recent steps that are replayed beside each rollout; 0 for none.", ge=0)] = (
@@ -119,6 +148,9 @@ class Config(Section):
         _about("Steps between evaluations, 0 for none; by default five a budget, with a `run_dir`.", ge=0),
     ] = None
     eval_episodes: Annotated[int, _about("Episodes in such an evaluation.", ge=1, le=100_000)] = 10
+    eval_opponent: Annotated[
+        str, _about("In a game of two players: `random`, `perfect`, or `mcts:N` for N simulations.")
+    ] = "random"
     eval_max_steps: Annotated[
         int, _about("Where an evaluation cuts an episode, if the environment has no time limit.", ge=1)
     ] = 10_000

@@ -24,10 +24,10 @@ def train(main_config: Mapping[str, Any], resume: bool = False) -> tuple[Agent, 
         raise ConfigError("main_config needs an `env`: a Gymnasium id, or a callable that builds an environment.")
     env, seed, algo = main_config["env"], main_config.get("seed", 0), main_config.get("algo", "unizero")
     settings = {key: value for key, value in main_config.items() if key not in ARGUMENTS}
-    algo = presets.algo_of(presets.resolve(algo, settings, ARGUMENTS))
-    run_dir = Path(main_config.get("run_dir") or _default_run_dir(env, algo, seed, resume))
+    name = presets.algo_of(presets.resolve(algo, settings, ARGUMENTS))
+    run_dir = Path(main_config.get("run_dir") or _default_run_dir(env, name, seed, resume))
     agent = Agent(env, algo, seed, run_dir, settings, resume, main_config.get("encoder"))
-    print(f"Training {algo} in {run_dir}", file=sys.stderr)
+    print(f"Training {name} in {run_dir}", file=sys.stderr)
     return agent.train(main_config.get("max_env_step", DEFAULT_STEPS)), run_dir
 
 

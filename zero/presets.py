@@ -7,28 +7,60 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from zero.combinations import idle_settings, refuse_contradictions
 from zero.config import Config
 from zero.errors import ConfigError
 
-PRESETS: dict[str, dict[str, Any]] = {
+Layer = dict[str, Any]
+RECURRENT: Layer = {"model": {"kind": "recurrent"}, "learn": {"chunk": 4, "latent_coef": 0.0}}
+PRESETS: dict[str, Layer] = {
     "unizero": {},
-    "unizero_ppo": {
-        "collect_with_pure_policy": True,
-        "eval_with_pure_policy": True,
-        "num_envs": 16,
-        "checkpoint_every": 25_000,
-        "model": {"value": "mean"},
-        "learn": {"rollout": 48, "batch_size": 512, "learning_rate": 1e-3, "max_grad_norm": 0.5, "model_coef": 0.8},
+    "unizero_ppo": {"collect_with_pure_policy": True},
+    "muzero": RECURRENT,
+    "efficientzero": {
+        "model": {"kind": "recurrent", "value_prefix": 4},
+        "learn": {"chunk": 4},
+        "replay": {"priority": 0.6, "stale_after": 60_000, "search_value_after": 15_000, "augment": True},
+    },
+    "stochastic_muzero": {
+        "model": {"kind": "recurrent", "chance_outcomes": 8},
+        "learn": {"chunk": 4},
+        "search": {"simulations": 16},
+    },
+    "alphazero": {"model": {"kind": "simulator"}},
+}
+# These go on top of a preset: the first in a game of two players, and the second with `collect_with_pure_policy`.
+SELF_PLAY: Layer = {
+    "discount": 1.0,
+    "num_envs": 64,
+    "checkpoint_every": 50_000,
+    "model": {"context": 1, "width": 128, "hidden": 256},
+    "learn": {"rollout": 16, "batch_size": 512, "learning_rate": 2e-3},
+    "search": {"simulations": 32, "eval_simulations": 200, "prior_weight": 0.7, "q_floor": 1.0},
+    "replay": {"capacity": 100_000, "ratio": 8.0, "reanalyse": 0.0},
+}
+PPO_MODE: Layer = {
+    "eval_with_pure_policy": True,
+    "num_envs": 16,
+    "checkpoint_every": 25_000,
+    "model": {"value": "mean"},
+    "learn": {
+        **{"rollout": 48, "batch_size": 512, "learning_rate": 1e-3, "max_grad_norm": 0.5},
+        **{"model_coef": 0.8, "latent_coef": 0.3},
     },
 }
 # What a trained model means depends on these, so they follow it into another mode.
-MODEL_SETTINGS = {"discount", "env_kwargs", "observation", "model", "search"}
+MODEL_SETTINGS = {"discount", "env_kwargs", "eval_opponent", "observation", "model", "search"}
 # These suit a machine and not a model, so they do not follow one, and a run may resume with others.
 MACHINE_SETTINGS = {"device", "threads", "env_workers", "checkpoint_every"}
 
 
 def algo_of(config: Config) -> str:
-    return "unizero_ppo" if config.collect_with_pure_policy else "unizero"
+    """The name follows the model's structure. Only UniZero has a name of its own for PPO mode."""
+    model = config.model
+    if model.kind == "recurrent":
+        return "stochastic_muzero" if model.chance_outcomes else "efficientzero" if model.value_prefix else "muzero"
+    return "alphazero" if model.kind == "simulator" else "unizero_ppo" if config.collect_with_pure_policy else "unizero"
 
 
 def known_algo(algo: str) -> str:
@@ -38,27 +70,52 @@ def known_algo(algo: str) -> str:
     return name
 
 
-def resolve(algo: str, settings: Mapping[str, Any] | None = None, other_keys: Iterable[str] = ()) -> Config:
-    """The preset of `algo` with `settings` on top. A misspelt key may have been meant as one of `other_keys`."""
+def resolve(
+    algo: str,
+    settings: Mapping[str, Any] | None = None,
+    other_keys: Iterable[str] = (),
+    two_players: bool | None = None,
+) -> Config:
+    """The preset of `algo` with `settings` on top. A misspelt key may have been meant as one of `other_keys`.
+
+    Until the environment has been seen `two_players` is None, and the checks that depend on it wait.
+    """
     algo = known_algo(algo)
-    config = validate(merge(PRESETS[algo], settings), other_keys)
-    if algo_of(config) != algo:
-        if algo == "unizero_ppo":
-            raise ConfigError("collect_with_pure_policy=False contradicts algo 'unizero_ppo'; use 'unizero'.")
-        return resolve("unizero_ppo", settings)
-    _refuse_idle_settings(config)
+    base = merge(PRESETS[algo], SELF_PLAY if two_players else {})
+    if validate(merge(base, settings), other_keys).collect_with_pure_policy:
+        base = merge(base, PPO_MODE)
+    elif algo == "unizero_ppo":
+        raise ConfigError("collect_with_pure_policy=False contradicts algo 'unizero_ppo'; use 'unizero'.")
+    config, usual = validate(merge(base, settings)), dict(flatten(validate(base)))
+    if config.model.kind != usual["model.kind"]:
+        raise ConfigError(f"model.kind={config.model.kind!r} contradicts algo {algo!r}; use {algo_of(config)!r}.")
+    idle = idle_settings(config, two_players)
+    for name, value in flatten(config):
+        if name in idle and value != usual[name]:
+            raise ConfigError(f"{name} has no effect on {algo_of(config)!r}; {idle[name]}.")
+    refuse_contradictions(config, two_players)
     return config
 
 
-def carry_over(stored: Config, algo: str | None, settings: Mapping[str, Any] | None) -> Config:
-    """The settings of a stored model, in mode `algo` and with `settings` on top."""
-    flag = merge({}, settings).get("collect_with_pure_policy", stored.collect_with_pure_policy)
-    algo = known_algo(algo or algo_of(validate({"collect_with_pure_policy": flag})))
-    # The idle section holds the defaults of the release that wrote the file, which may not be today's.
-    dropped = MACHINE_SETTINGS | {_idle_section(stored)}
-    kept = stored.model_dump(include=None if algo == algo_of(stored) else MODEL_SETTINGS, exclude=dropped)
-    config = resolve(algo, merge(kept, settings))
-    if (config.model, config.observation) != (stored.model, stored.observation):
+def carry_over(stored: Config, algo: str | None, settings: Mapping[str, Any] | None, two_players: bool) -> Config:
+    """The settings of a stored model, in the mode that `algo` or `settings` name and with `settings` on top."""
+    own = algo_of(stored).removesuffix("_ppo")
+    name = known_algo(algo or own)
+    if name.removesuffix("_ppo") != own:
+        raise ConfigError(f"This is a model of {own}, which {name} cannot use.")
+    default = name == "unizero_ppo" if algo else stored.collect_with_pure_policy
+    flag = {"collect_with_pure_policy": merge({}, settings).get("collect_with_pure_policy", default)}
+    same_mode = validate(flag).collect_with_pure_policy == stored.collect_with_pure_policy
+    # Idle settings hold the defaults of the release that wrote the file, which may not be today's.
+    dropped = MACHINE_SETTINGS | set(idle_settings(stored, two_players))
+    kept = {
+        key: value
+        for key, value in flatten(stored)
+        if key not in dropped and (same_mode or key.partition(".")[0] in MODEL_SETTINGS or key == "learn.chunk")
+    }
+    config = resolve(name, merge(merge(flag, kept), settings), two_players=two_players)
+    changed = {key for key, _ in set(_structure(config)) ^ set(_structure(stored))}
+    if changed - dropped:
         raise ConfigError("The `model` and `observation` settings of a trained model cannot be changed.")
     return config
 
@@ -107,16 +164,9 @@ def flatten(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + name, value
 
 
-def _idle_section(config: Config) -> str:
-    return "replay" if config.collect_with_pure_policy else "ppo"
-
-
-def _refuse_idle_settings(config: Config) -> None:
-    idle, other = _idle_section(config), "unizero" if config.collect_with_pure_policy else "unizero_ppo"
-    section = getattr(config, idle)
-    for name, value in section:
-        if value != type(section).model_fields[name].default:
-            raise ConfigError(f"{idle}.{name} has no effect on {algo_of(config)!r}; it belongs to {other!r}.")
+def _structure(config: Config) -> Iterator[tuple[str, Any]]:
+    yield from flatten(config.model, "model.")
+    yield from flatten(config.observation, "observation.")
 
 
 def _explain(problem: Any, other_keys: Iterable[str]) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from zero.env.games.play import PASSED_KEY
 from zero.env.interface import Interface, Percept
 from zero.errors import EnvError, NonFiniteError
 
@@ -25,6 +26,7 @@ class Outcome:
     cost: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
+    passed: np.ndarray  # whether the turn went to the other player
 
     @property
     def ended(self) -> np.ndarray:
@@ -40,23 +42,24 @@ class EnvBatch:
         """Carry out `orders` [N], with the action vectors `actions` [N, size] where they say STEP."""
         count = int(np.count_nonzero(orders != WAIT))
         percept = self.interface.empty(count)
-        results: list[tuple[float, float, bool, bool]] = []
+        results: list[tuple[float, float, bool, bool, bool]] = []
         for env, action, order in zip(self.envs, self.interface.actions.decode(actions), orders.tolist(), strict=True):
             if order == WAIT:
                 continue
             if order == STEP:
                 observation, reward, terminated, truncated, info = _unpack(env.step(action))
-                result = (reward, _number("cost", info.get("cost", 0.0)), terminated, truncated)
+                passed = self.interface.two_players and info.get(PASSED_KEY, False)
+                result = (reward, _number("cost", info.get("cost", 0.0)), terminated, truncated, passed)
             else:
                 observation, info = env.reset(seed=order)
-                result = (0.0, 0.0, False, False)
+                result = (0.0, 0.0, False, False, False)
             self.interface.write(percept, len(results), observation, info, live=not (result[2] or result[3]))
             results.append(result)
         self.interface.check(percept)
-        table = np.array(results, np.float64).reshape(count, 4)
+        table = np.array(results, np.float64).reshape(count, 5)
         if not (np.abs(table[:, 0]) <= np.finfo(np.float32).max).all():
             raise NonFiniteError("The environment's reward is NaN or infinite.")
-        return Outcome(percept, table[:, 0], table[:, 1], table[:, 2] != 0, table[:, 3] != 0)
+        return Outcome(percept, table[:, 0], table[:, 1], *(table[:, 2:].T != 0))
 
     def close(self) -> None:
         for env in self.envs:

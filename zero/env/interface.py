@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import Space
 
-from zero.config import ObservationConfig
+from zero.config import Config, ObservationConfig
 from zero.env.actions import ActionCodec
-from zero.env.observations import MASK_KEY, ObservationCodec
+from zero.env.observations import MASK_KEY, MOVES_KEY, ObservationCodec
 from zero.errors import EnvError
 
 
@@ -24,13 +24,30 @@ class Percept:
         return Percept([leaf[rows] for leaf in self.observation], self.mask[rows])
 
 
-class Interface:
-    """The two spaces, and whether the environment is known to mask actions."""
+@dataclass(frozen=True)
+class GameTraits:
+    """What a game's adapter knows that its spaces do not show."""
 
-    def __init__(self, observation_space: Space, action_space: Space, config: ObservationConfig, masked: bool):
-        self.observations = ObservationCodec(observation_space, config)
+    players: int
+    channels: Literal["auto", "first", "last"]
+
+
+class Interface:
+    """The two spaces, whether the environment is known to mask actions, and whether it is a game."""
+
+    def __init__(
+        self, observation_space: Space, action_space: Space, config: Config, masked: bool, game: GameTraits | None
+    ):
+        reading = config.observation
+        if game:
+            # Only a search on the game's own rules needs its moves.
+            drop = reading.drop + (MOVES_KEY,) * (config.model.kind != "simulator")
+            channels = game.channels if reading.channels == "auto" else reading.channels
+            reading = ObservationConfig(drop=drop, channels=channels)
+        self.observations = ObservationCodec(observation_space, reading, game=bool(game))
         self.actions = ActionCodec(action_space)
-        self.masked = masked
+        self.masked, self.game = masked, game
+        self.two_players = game is not None and game.players == 2
 
     def empty(self, count: int) -> Percept:
         return Percept(self.observations.empty(count), self.actions.full_mask[None].repeat(count, 0))

@@ -10,7 +10,7 @@ from zero.config import ObservationConfig
 from zero.env import nested
 from zero.errors import ConfigError, EnvError, NonFiniteError
 
-MASK_KEY = "action_mask"
+MASK_KEY, MOVES_KEY = "action_mask", "moves"
 MIN_IMAGE_SIDE = 8  # a smaller matrix is a table of features
 MAX_COLOURS = 4
 
@@ -19,7 +19,7 @@ MAX_COLOURS = 4
 class Leaf:
     path: nested.Path
     space: Any
-    kind: Literal["vector", "category", "image"]
+    kind: Literal["vector", "category", "image", "moves"]  # no encoder reads the moves of a game
     channels_last: bool = False
 
     @property
@@ -36,9 +36,12 @@ class Leaf:
 class ObservationCodec:
     """Copies raw observations into batches. Each leaf keeps its own shape and dtype."""
 
-    def __init__(self, space: Space, config: ObservationConfig):
+    def __init__(self, space: Space, config: ObservationConfig, game: bool = False):
         self.space = nested.prune(space, lambda path: path == (MASK_KEY,) or nested.dotted(path) in config.drop)
-        self.leaves = [_describe(path, leaf, config) for path, leaf in nested.leaves(self.space)]
+        self.leaves = [
+            Leaf(path, leaf, "moves") if game and path == (MOVES_KEY,) else _describe(path, leaf, config)
+            for path, leaf in nested.leaves(self.space)
+        ]
         if not self.leaves:
             raise EnvError(f"Nothing of the observation space {space} is left to observe.")
 
@@ -47,6 +50,8 @@ class ObservationCodec:
         for leaf, array in zip(self.leaves, batch, strict=True):
             if leaf.kind == "category":
                 array[:] = leaf.space.start
+            elif leaf.kind == "moves":
+                array[:] = -1
         return batch
 
     def write(self, batch: list[np.ndarray], row: int, observation: Any) -> None:

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import gymnasium as gym
 import numpy as np
 
-from zero.config import ObservationConfig
+from zero.config import Config
 from zero.env.batch import STEP, TRAINING_SEEDS, EnvBatch
-from zero.env.interface import Interface, find_mask
+from zero.env.games.play import SelfPlay
+from zero.env.interface import GameTraits, Interface, find_mask
 from zero.env.observations import check_dropped_keys
 from zero.env.source import EnvSource
-from zero.errors import EnvError
+from zero.errors import ConfigError, EnvError
 
 PROBE_STEPS = 8
 
@@ -24,7 +25,7 @@ class Probe:
     time_limit: int | None
 
 
-def probe(source: EnvSource, config: ObservationConfig) -> Probe:
+def probe(source: EnvSource, config: Config) -> Probe:
     with closing(source.make()) as env, closing(source.make()) as other:
         if env.unwrapped is other.unwrapped:
             raise EnvError(
@@ -35,10 +36,25 @@ def probe(source: EnvSource, config: ObservationConfig) -> Probe:
             space = getattr(env, name, None)
             if not isinstance(space, gym.Space):
                 raise EnvError(f"Set the environment's {name} to a space of gymnasium.spaces, not {space!r}.")
-        check_dropped_keys(env.observation_space, config)
-        interface = Interface(env.observation_space, env.action_space, config, _starts_masked(env))
+        check_dropped_keys(env.observation_space, config.observation)
+        interface = Interface(
+            env.observation_space, env.action_space, config, _starts_masked(env), _game_traits(env, config)
+        )
         limit = env.spec.max_episode_steps if env.spec else None
         return Probe(interface, _time_steps(EnvBatch([other], interface)), limit)
+
+
+def _game_traits(env: gym.Env, config: Config) -> GameTraits | None:
+    game = env.unwrapped.game if isinstance(env.unwrapped, SelfPlay) else None
+    if config.model.kind == "simulator":
+        if not game:
+            raise ConfigError(
+                "alphazero searches a game's own rules, so it needs a game of OpenSpiel or PettingZoo, such as "
+                "'openspiel:connect_four'. For any other environment use muzero or unizero, which learn the rules."
+            )
+        if game.uncertainty:
+            raise ConfigError(f"alphazero cannot search a game with {game.uncertainty}; use stochastic_muzero.")
+    return GameTraits(game.players, game.channels) if game else None
 
 
 def _starts_masked(env: gym.Env) -> bool:

@@ -9,7 +9,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from zero.errors import EnvError
+from zero.env.games import finding
+from zero.env.games.play import Opponent, SelfPlay, Versus
+from zero.env.games.rules import Game
+from zero.errors import ConfigError, EnvError
 
 # The only modules that an id may import without naming them: (start of the id, module, extra of zero).
 EXTRAS = (
@@ -21,13 +24,14 @@ EXTRAS = (
     *((start, "gymnasium_robotics", "robotics") for start in ("Fetch", "Hand", "AdroitHand", "PointMaze_", "AntMaze_")),
 )
 
-EnvLike = str | Callable[..., gym.Env]
+EnvLike = str | Callable[..., Any]
 
 
 @dataclass(frozen=True)
 class EnvSource:
     env: EnvLike
     kwargs: dict[str, Any] = field(default_factory=dict)
+    opponent: Opponent | None = None  # of a game, which is otherwise played against itself
 
     def __post_init__(self) -> None:
         if isinstance(self.env, str) or callable(self.env):
@@ -43,7 +47,7 @@ class EnvSource:
         """From an id that a file names, which must never cause an import of its own choosing."""
         if env_id is None:
             raise EnvError("This model was trained on a callable, which a file cannot hold. Pass env=... or --env.")
-        if ":" in env_id:
+        if ":" in env_id and not finding.is_game_id(env_id):
             raise EnvError(f"The stored id {env_id!r} imports a module. If you trust it, pass it as env=... or --env.")
         return cls(env_id, kwargs)
 
@@ -53,7 +57,12 @@ class EnvSource:
 
     def make(self, render_mode: str | None = None) -> gym.Env:
         kwargs = self.kwargs | ({"render_mode": render_mode} if render_mode and self._can_render() else {})
-        env = _make_registered(self.env, kwargs) if isinstance(self.env, str) else _call(self.env, kwargs)
+        if isinstance(self.env, str):
+            env = finding.load(self.env, kwargs) if finding.is_game_id(self.env) else _make_registered(self.env, kwargs)
+        else:
+            env = _call(self.env, kwargs)
+        if game := finding.as_game(env):
+            return Versus(game, self.opponent) if self.opponent else SelfPlay(game)
         _refuse_vector_env(env)
         if not isinstance(env, gym.Env):
             if any(cls.__module__.split(".")[0] == "gym" for cls in type(env).__mro__):
@@ -63,6 +72,12 @@ class EnvSource:
                 )
             raise EnvError(f"The callable returned {env!r}, which is not a gymnasium.Env; subclass that.")
         return env
+
+    def game(self) -> Game:
+        if not isinstance(env := self.make().unwrapped, SelfPlay):
+            env.close()
+            raise ConfigError("This needs a game of OpenSpiel or PettingZoo, and not a Gymnasium environment.")
+        return env.game
 
     def _can_render(self) -> bool:
         if isinstance(self.env, str):

@@ -51,7 +51,7 @@ class WorkerBatch:
                 raise part
         leaves = [np.concatenate(leaf) for leaf in zip(*(p.percept.observation for p in parts), strict=True)]
         percept = Percept(leaves, np.concatenate([part.percept.mask for part in parts]))
-        names = ("reward", "cost", "terminated", "truncated")
+        names = ("reward", "cost", "terminated", "truncated", "passed")
         return Outcome(percept, *(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 
     def close(self) -> None:

@@ -10,10 +10,12 @@ from zero.mcts.ctree._tree import Tree
 from zero.mcts.records import Result, Root, Step
 from zero.mcts.rules import PUCT, Gumbel
 
+StepFunction = Callable[[NDArray[Any], NDArray[np.int64]], Step]
+
 
 def search(
     root: Root,
-    step: Callable[[NDArray[Any], NDArray[np.int64]], Step],
+    step: StepFunction,
     rule: Gumbel | PUCT,
     seed: int | np.integer | Sequence[int] | NDArray[np.integer] = 0,
 ) -> Result:
@@ -32,8 +34,43 @@ def search(
     else:
         raise TypeError(f"rule must be an mcts.Gumbel or an mcts.PUCT, not {type(rule).__name__}")
     while leaves := tree.select():
-        answer = step(*leaves)
-        if not isinstance(answer, Step):
-            raise TypeError(f"step must return an mcts.Step, not {type(answer).__name__}")
-        tree.expand(answer)
+        answer = _ask(step, *leaves)
+        tree.expand(answer if answer.chance is None else _skip_certain(answer, step))
     return Result(*tree.finish(), tree)
+
+
+def _ask(step: StepFunction, state: NDArray[Any], action: NDArray[np.int64]) -> Step:
+    answer = step(state, action)
+    if not isinstance(answer, Step):
+        raise TypeError(f"step must return an mcts.Step, not {type(answer).__name__}")
+    return answer
+
+
+def _skip_certain(answer: Step, step: StepFunction) -> Step:
+    """Step through the chance nodes that have one outcome, so that they cost no simulation."""
+    logits, chance, discount = (np.asarray(field) for field in (answer.logits, answer.chance, answer.discount))
+    legal = np.ones(logits.shape, bool) if answer.legal is None else np.asarray(answer.legal, bool)
+    if logits.ndim != 2 or legal.shape != logits.shape or not chance.shape == discount.shape == logits.shape[:1]:
+        return answer  # for the tree to refuse by name
+    possible = legal & (logits > -np.inf)
+    rows = np.flatnonzero((chance != 0) & (discount != 0) & (possible.sum(1) == 1))
+    if not len(rows):
+        return answer
+    state = np.asarray(answer.state)
+    beyond = _ask(step, state[rows], possible[rows].argmax(1))
+
+    def merged(first: Any, second: Any) -> NDArray[Any]:
+        first, second = np.asarray(first), np.asarray(second)
+        result = first.astype(np.result_type(first, second))
+        result[rows] = second
+        return result
+
+    return Step(
+        reward=merged(answer.reward, np.asarray(answer.reward)[rows] + discount[rows] * beyond.reward),
+        discount=merged(discount, discount[rows] * beyond.discount),
+        logits=merged(logits, beyond.logits),
+        value=merged(answer.value, beyond.value),
+        state=merged(state, beyond.state),
+        legal=merged(legal, True if beyond.legal is None else beyond.legal),
+        chance=merged(chance, False if beyond.chance is None else beyond.chance),
+    )

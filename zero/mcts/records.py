@@ -28,6 +28,7 @@ class Step:
     value: ArrayLike  # [K], for the player to move in the new state
     state: ArrayLike  # [K, ...], rows shaped like the root's
     legal: ArrayLike | None = None  # [K, A]; may be empty only at a terminal state
+    chance: ArrayLike | None = None  # [K]; whether chance moves next, among the outcomes that `logits` weighs
 
 
 @dataclass(slots=True, eq=False)

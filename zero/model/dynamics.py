@@ -16,12 +16,12 @@ from zero.model.heads import zeroed
 from zero.model.normaliser import Normaliser
 
 MAX_PREDICTED_FEATURES = 512
-# Successive latents differ little, so their error is small beside the other losses.
-LATENT_WEIGHT = 10.0
 
 
 class LatentDynamics(nn.Module):
     """The state is the encoder's output, normalised so that it cannot shrink to make prediction easy."""
+
+    noise = 0.2  # the least error of an imagined q, as a share of the reward head's reach
 
     def __init__(self, encoder: ObservationEncoder, config: ModelConfig):
         super().__init__()
@@ -38,7 +38,7 @@ class LatentDynamics(nn.Module):
         return functional.layer_norm(state + self.head(hidden), (self.size,))
 
     def loss(self, state: Tensor, hidden: Tensor, following: Tensor) -> Tensor:
-        return LATENT_WEIGHT * (self.predict(state, hidden) - following.detach()).square().mean(-1)
+        return (self.predict(state, hidden) - following.detach()).square().mean(-1)
 
     def fit(self, observation: Sequence[Tensor], following: Sequence[Tensor]) -> None:
         self.encoder.fit(following)
@@ -46,6 +46,8 @@ class LatentDynamics(nn.Module):
 
 class VectorDynamics(nn.Module):
     """The state is the observation. Its change is predicted in units of its usual change."""
+
+    noise = 0.005
 
     def __init__(self, encoder: ObservationEncoder, vector: VectorBranch, config: ModelConfig):
         super().__init__()

@@ -124,6 +124,7 @@ class UserBranch(Branch):
         values = {
             leaf.path: value.long() if leaf.kind == "category" else value.float()
             for leaf, value in zip(self.codec.leaves, observation, strict=True)
+            if leaf.kind != "moves"
         }
         return self.module(nested.assemble(self.codec.space, values))
 

@@ -1,6 +1,6 @@
 """A model with all that is needed to rebuild it: the content of a model file."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
@@ -8,17 +8,18 @@ from torch import nn
 
 from zero import storage
 from zero.config import Config
-from zero.env.interface import Interface
+from zero.env.interface import GameTraits, Interface
 from zero.env.space_format import dump_space, load_space
 from zero.errors import FileError
-from zero.model.world_model import WorldModel
+from zero.model.base import Model
+from zero.model.build import build_model
 from zero.presets import validate
 from zero.storage import Arrays, PathLike
 
 
 @dataclass
 class ModelRecord:
-    model: WorldModel
+    model: Model
     config: Config
     env_id: str | None
     seed: int
@@ -37,6 +38,7 @@ class ModelRecord:
             "observation_space": dump_space(interface.observations.space, bounds),
             "action_space": dump_space(interface.actions.space, bounds),
             "masked": interface.masked,
+            "game": interface.game and asdict(interface.game),
             "custom_encoder": self.model.has_custom_encoder,
         }
         weights = {name: tensor.cpu().numpy() for name, tensor in self.model.state_dict().items()}
@@ -53,7 +55,8 @@ class ModelRecord:
                 )
             config, bounds = validate(header["config"]), storage.under("spaces", arrays)
             spaces = [load_space(header[name], bounds) for name in ("observation_space", "action_space")]
-            interface = Interface(spaces[0], spaces[1], config.observation, bool(header["masked"]))
+            game = GameTraits(**header["game"]) if header.get("game") else None
+            interface = Interface(spaces[0], spaces[1], config, bool(header["masked"]), game)
             weights = {name: torch.from_numpy(array) for name, array in storage.under("weights", arrays).items()}
             model = _build(path, interface, config, encoder, weights)
             if not isinstance(header["env_id"], str | None) or min(header["seed"], header["steps"]) < 0:
@@ -67,10 +70,10 @@ def _build(
     config: Config,
     encoder: nn.Module | None,
     weights: dict[str, torch.Tensor],
-) -> WorldModel:
+) -> Model:
     # On the meta device nothing is allocated, so a header is held against the file's weights before it is believed.
     with torch.device("meta"):
-        model = WorldModel(interface, config.model, encoder)
+        model = build_model(interface, config.model, encoder)
     needed, stored = ({name: (*t.shape, t.dtype) for name, t in d.items()} for d in (model.state_dict(), weights))
     for name in sorted(needed.keys() | stored.keys()):
         if needed.get(name) != stored.get(name):

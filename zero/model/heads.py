@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from zero.config import ModelConfig
 from zero.ops.two_hot import expectation, geometric_bins, two_hot
 
 BINS_PER_SIDE = 24
@@ -15,6 +16,10 @@ NEW_BIN_PENALTY = 3.0
 UNITS_RATE = 0.1
 ERROR_FIT_WEIGHT = 0.3
 LEAST_LOG_ERROR = -5.0  # where the value is exact, the fit would otherwise fall without end
+
+
+def hidden_layer(config: ModelConfig) -> nn.Module:
+    return nn.Sequential(nn.Linear(config.width, config.hidden), nn.ReLU())
 
 
 def zeroed(inputs: int, outputs: int) -> nn.Linear:
@@ -93,7 +98,10 @@ class MeanHead(nn.Module):
             self.register_buffer(name, torch.zeros(1))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return self.linear(hidden)
+        if not hidden.requires_grad:
+            return self.linear(hidden)
+        # A surprise gives the error's fit a huge gradient, which would crowd the policy out of the shared layers.
+        return torch.stack([self.linear(hidden)[:, 0], self.linear(hidden.detach())[:, 1]], 1)
 
     def mean(self, output: Tensor) -> Tensor:
         return output[:, 0] * self.spread + self.centre
@@ -107,6 +115,9 @@ class MeanHead(nn.Module):
     def precision(self, output: Tensor) -> Tensor:
         """A weight for each state that falls as its returns get noisier."""
         return 0.5 * (-output[:, 1].detach()).exp().clamp(0.1, 10)
+
+    def cover(self, largest: float) -> None:
+        """One number has room for any target."""
 
     @torch.no_grad()
     def fit(self, target: np.ndarray, error: float) -> None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from zero.config import ModelConfig
+from zero.model.tower import feed_forward
 
 # Adam moves every parameter at about one speed. Attention scores must move by whole units to single out a
 # distance, so their bias is scaled up.
@@ -40,12 +41,7 @@ class Block(nn.Module):
         self.mix = nn.Linear(self.width, self.width, bias=False)
         # The model starts as a function of the present, and takes from the past only what helps.
         nn.init.zeros_(self.mix.weight)
-        self.feed_forward = nn.Sequential(
-            nn.LayerNorm(self.width),
-            nn.Linear(self.width, config.hidden),
-            nn.ReLU(),
-            nn.Linear(config.hidden, self.width),
-        )
+        self.feed_forward = feed_forward(config)
 
     def forward(
         self, x: Tensor, position: Tensor, past: Tensor | None, tokens: int, keys: int, queries: int

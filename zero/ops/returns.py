@@ -8,14 +8,16 @@ def gae(
     value: np.ndarray,
     terminated: np.ndarray,
     acted: np.ndarray,
-    discount: float,
-    gae_lambda: float,
+    discount: float | np.ndarray,
+    gae_lambda: float | np.ndarray,
 ) -> np.ndarray:
     """Generalised advantage estimates (Schulman et al. 2016), with time on the last axis.
 
     `value` is [..., T + 1] and the others and the result are [..., T]. An episode's final observation has a
     step of its own, where `acted` is false and the advantage is 0. So an episode that was cut short, by a
     time limit or by the end of the arrays, bootstraps from that observation, and only termination does not.
+
+    `discount` and `gae_lambda` may differ by step. A negative discount says that the next value is an opponent's.
     """
     if not reward.shape == terminated.shape == acted.shape == (*value.shape[:-1], value.shape[-1] - 1):
         raise ValueError(

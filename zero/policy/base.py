@@ -9,8 +9,8 @@ import numpy as np
 from torch import nn
 
 from zero.env.interface import Percept
+from zero.model.base import Model
 from zero.model.runtime import Eager, Exported
-from zero.model.world_model import WorldModel
 from zero.replay.segment import GameSegment
 
 
@@ -23,7 +23,7 @@ class Context:
     step: np.ndarray  # of the coming observation; 0 starts an episode
 
     @classmethod
-    def start(cls, model: WorldModel, count: int) -> "Context":
+    def start(cls, model: Model, count: int) -> "Context":
         shapes = (count, model.memory_size), (count, model.distribution.size), count
         return cls(*(np.zeros(shape, np.float32) for shape in shapes))
 
@@ -43,7 +43,7 @@ class View(NamedTuple):
 class Policy(ABC):
     """With an `rng` a policy explores. Without one it is greedy, and a row's result is its own alone."""
 
-    def __init__(self, model: WorldModel):
+    def __init__(self, model: Model):
         self.model = model
 
     @abstractmethod
@@ -75,6 +75,11 @@ class Policy(ABC):
             if row >= segment.burn_in:
                 yield context, view
             context = Context(view.memory, segment.columns["action"][:, row], context.step)
+
+    def views(self, segment: GameSegment, rng: np.random.Generator | None) -> View:
+        """The views of `retrace`, as arrays [N, T + 1, ...]."""
+        views = [view for _, view in self.retrace(segment, rng)]
+        return View(*(np.stack(field, 1) for field in zip(*views, strict=True)))
 
     def _runtime(self, module: nn.Module) -> Callable[..., list[np.ndarray]]:
         # A trace would freeze any control flow in a user's encoder.

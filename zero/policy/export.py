@@ -8,15 +8,15 @@ from torch import Tensor, nn
 
 from zero import storage
 from zero.env import nested
+from zero.model.base import Model
 from zero.model.runtime import to_onnx
-from zero.model.world_model import WorldModel
 from zero.policy.pure import PolicyStep
 
 
 class Standalone(nn.Module):
     """A `PolicyStep` with its whole context in one `state`, and with actions in the environment's own terms."""
 
-    def __init__(self, model: WorldModel):
+    def __init__(self, model: Model):
         super().__init__()
         self.model, self.step = model, PolicyStep(model)
         self.layout = [model.memory_size, model.distribution.size, 1]
@@ -35,7 +35,7 @@ class Standalone(nn.Module):
         return *columns.values(), value, torch.cat([memory, drawn[:, 0], step + 1], 1)
 
 
-def export_policy(model: WorldModel, path: storage.PathLike) -> None:
+def export_policy(model: Model, path: storage.PathLike) -> None:
     module, interface = Standalone(copy.deepcopy(model).cpu()), model.interface
     inputs = {"state": np.zeros((1, sum(module.layout)), np.float32)}
     for leaf, example in zip(interface.observations.leaves, interface.observations.empty(1), strict=True):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from zero.config import Config
 from zero.errors import NonFiniteError
-from zero.model.world_model import Unrolled, WorldModel
+from zero.model.base import Model
 from zero.ops.returns import explained_variance, gae
 from zero.replay.buffer import ReplayBuffer
 from zero.replay.segment import GameSegment, observation_names
@@ -22,15 +22,17 @@ VALUE_ERROR_RATE = 0.1
 class Minibatch:
     """Chunks of a segment, run through the model. Indexing gives a tensor [N * T, ...]."""
 
-    def __init__(self, model: WorldModel, chunks: GameSegment):
+    def __init__(self, model: Model, chunks: GameSegment):
         self.model, self.chunks = model, chunks
         columns = chunks.columns
         observation = [self._tensor(columns[name]) for name in observation_names(columns)]
-        self.unrolled: Unrolled = model.unroll(
+        self.unrolled = model.unroll(
             observation, self._tensor(columns["action"]), self._tensor(columns["step"].astype(np.float32))
         )
         self.params = model.distribution.masked(self.unrolled.prediction.params, self["mask"])
         self._acted = self["acted"].float()
+        if "weight" in chunks.targets:  # of prioritised replay
+            self._acted *= self["weight"]
         self._weight = self.weights(1.0)
 
     def __getitem__(self, name: str) -> Tensor:
@@ -45,11 +47,15 @@ class Minibatch:
         weights = self._acted * importance
         return weights / weights.sum().clamp(min=1e-9)
 
-    def value_loss(self) -> Tensor:
-        return self.model.value.loss(self.unrolled.prediction.value_output, self["return"])
+    def imagined(self) -> tuple[Tensor, Tensor] | None:
+        """The policy's params and the value's output at imagined states. As in the tree, no real mask binds them."""
+        if self.unrolled.imagined is None:
+            return None
+        params, value_output, _ = self.unrolled.imagined
+        return self.model.distribution.masked(params, self._tensor(self.model.distribution.full_mask())), value_output
 
-    def model_losses(self) -> dict[str, Tensor]:
-        losses = self.model.losses(self.unrolled, self["reward"], self["terminated"], self["mask"])
+    def model_losses(self, config: Config) -> dict[str, Tensor]:
+        losses = self.model.losses(self.unrolled, self.__getitem__, config.learn)
         return {f"loss/{name}": self.mean(loss) for name, loss in losses.items()}
 
     def _tensor(self, array: np.ndarray) -> Tensor:
@@ -57,7 +63,7 @@ class Minibatch:
 
 
 class Learner(ABC):
-    def __init__(self, model: WorldModel, config: Config, rng: np.random.Generator):
+    def __init__(self, model: Model, config: Config, rng: np.random.Generator):
         self.model, self.config, self.rng = model, config, rng
         self._parameters = [p for p in model.parameters() if p.requires_grad]
         groups = [
@@ -86,7 +92,7 @@ class Learner(ABC):
         self._history.clear()
         fresh = buffer.latest(ticks)
         if fresh["acted"].any():
-            self.model.reward.cover(float(np.abs(fresh["reward"]).max()))
+            self.model.cover(fresh["reward"])
             self._learn(buffer, fresh)
         means = {name: sum(values) / len(values) for name, values in self._history.items()}
         return means | {"learning_rate": rate}
@@ -111,12 +117,13 @@ class Learner(ABC):
             [torch.as_tensor(leaf[acted], device=self.model.device) for leaf in fresh.percept(rows).observation]
             for rows in (slice(fresh.burn_in, -1), slice(fresh.burn_in + 1, None))
         )
-        self.model.dynamics.fit(now, following)
+        self.model.fit(now, following)
 
-    def _bootstrap(self, segment: GameSegment, value: np.ndarray, td_lambda: float) -> np.ndarray:
+    def _bootstrap(self, segment: GameSegment, value: np.ndarray, td_lambda: float | np.ndarray) -> np.ndarray:
         """Make the lambda-returns of `value` [N, T + 1] the segment's value targets. Returns the advantages."""
-        acted = segment["acted"]
-        advantage = gae(segment["reward"], value, segment["terminated"], acted, self.config.discount, td_lambda)
+        acted, sign = segment["acted"], np.where(segment["passed"], -1, 1) if "passed" in segment.columns else 1
+        discount = sign * self.config.discount
+        advantage = gae(segment["reward"], value, segment["terminated"], acted, discount, td_lambda)
         value = value[:, :-1]
         returns = value + advantage
         segment.targets["return"] = returns = np.where(acted, returns, 0).astype(np.float32)
@@ -134,7 +141,10 @@ class Learner(ABC):
         starts = segment.chunk_starts(length)
         count = max(round(len(starts) * length / self.config.learn.batch_size), 1)
         for part in np.array_split(self.rng.permutation(starts), count):
-            yield Minibatch(self.model, segment.chunks(part, length))
+            yield Minibatch(self.model, self._prepare(segment.chunks(part, length)))
+
+    def _prepare(self, chunks: GameSegment) -> GameSegment:
+        return chunks
 
     def _descend(self, loss: Tensor, metrics: dict[str, Tensor]) -> None:
         for parameter in self._parameters:

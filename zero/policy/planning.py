@@ -3,14 +3,17 @@
 import math
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from zero.config import Config
-from zero.model.world_model import WorldModel
+from zero.model.base import Model
 from zero.policy.base import View
 from zero.policy.learner import Learner, Minibatch
 from zero.policy.search import SearchPolicy
+from zero.replay.augment import augment
 from zero.replay.buffer import ReplayBuffer
+from zero.replay.priority import Priorities
 from zero.replay.segment import GameSegment
 
 # Trees are searched in groups of about this many bytes, which bounds memory and keeps them in cache.
@@ -21,36 +24,61 @@ REANALYSED = 0.25
 
 def compute_loss_search(batch: Minibatch, config: Config, sampled: bool) -> tuple[Tensor, dict[str, Tensor]]:
     """The policy, value and world-model losses, summed; and the metrics."""
-    distribution = batch.model.distribution
-    log_prob = distribution.log_prob(batch.params, batch["candidates"])
-    policy_loss = -batch.mean((batch["policy"] * log_prob).sum(-1))
-    value_loss = batch.mean(batch.value_loss())
+    model, distribution = batch.model, batch.model.distribution
+    target = batch["search_value" if "search_value" in batch.chunks.targets else "return"]
+
+    def imitate(params: Tensor, value_output: Tensor) -> tuple[Tensor, Tensor]:
+        log_prob = distribution.log_prob(params, batch["candidates"])
+        return -batch.mean((batch["policy"] * log_prob).sum(-1)), batch.mean(model.value.loss(value_output, target))
+
+    policy_loss, value_loss = imitate(batch.params, batch.unrolled.prediction.value_output)
     entropy = batch.mean(distribution.entropy(batch.params))
-    model_losses = batch.model_losses()
+    model_losses = batch.model_losses(config)
+    if imagined := batch.imagined():
+        model_losses["loss/imagined"] = torch.add(*imitate(*imagined))
     loss = policy_loss + value_loss + config.learn.model_coef * sum(model_losses.values())
     if sampled:
         loss = loss - config.replay.entropy_coef * entropy
     return loss, {"loss/policy": policy_loss, "loss/value": value_loss, **model_losses, "entropy": entropy}
 
 
+def shortened(td_lambda: float, span: int, age: np.ndarray, stale_after: int | None) -> float | np.ndarray:
+    """EfficientZero's off-policy correction: a return's horizon falls with its age, to one step at `stale_after`."""
+    if stale_after is None:
+        return td_lambda
+    horizon = 1 / max(1 - td_lambda, 1 / span)
+    return 1 - 1 / (1 + (horizon - 1) * np.maximum(1 - age / stale_after, 0))
+
+
 class PlanningLearner(Learner):
-    def __init__(self, model: WorldModel, config: Config, rng: np.random.Generator, policy: SearchPolicy):
+    def __init__(self, model: Model, config: Config, rng: np.random.Generator, policy: SearchPolicy):
         super().__init__(model, config, rng)
-        self.policy = policy
+        self.policy, replay = policy, config.replay
+        self.priorities = None
+        if replay.priority:
+            shape = self.ticks_kept, config.num_envs, replay.span
+            self.priorities = Priorities(*shape, replay.priority, replay.importance)
 
     @property
     def ticks_kept(self) -> int:
         return max(math.ceil(self.config.replay.capacity / self.config.num_envs), self.config.learn.rollout)
 
-    def reanalyse(self, segment: GameSegment) -> None:
-        """Give `segment` its targets, from today's weights."""
+    def state(self) -> dict[str, np.ndarray]:
+        return super().state() | (self.priorities.state() if self.priorities else {})
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        for name, array in (self.priorities.state() if self.priorities else {}).items():
+            array[:] = arrays.pop(name)
+        super().restore(arrays)
+
+    def reanalyse(self, segment: GameSegment) -> np.ndarray:
+        """Give `segment` its targets, from today's weights. Returns the error of today's values."""
         replay = self.config.replay
-        views = [view for _, view in self.policy.retrace(segment, self.rng)]
-        view = View(*(np.stack(field, 1) for field in zip(*views, strict=True)))
+        view = self.policy.views(segment, self.rng)
         mask = segment.percept(slice(segment.burn_in, None)).mask
         policy, candidates = segment["policy"].copy(), segment["candidates"].copy()
         share = (1.0 if self.policy.sampled else REANALYSED) if replay.reanalyse is None else replay.reanalyse
-        chosen = segment["acted"].copy()
+        chosen, found = segment["acted"].copy(), np.zeros_like(segment["value"])
         chosen[round(share * len(chosen)) :] = False
         sequence, step = np.nonzero(chosen)
         group = max(SEARCH_BYTES // (4 * self.model.memory_size * (self.config.search.simulations + 1)), 16)
@@ -58,16 +86,32 @@ class PlanningLearner(Learner):
             at = sequence[start : start + group], step[start : start + group]
             roots = View(*(field[at] for field in view))
             result = self.policy.search(roots, mask[at], self.rng, explore=False)
-            policy[at], candidates[at] = result.policy, roots.actions
+            policy[at], candidates[at], found[at] = result.policy, roots.actions, result.value
         segment.targets |= {"policy": policy, "candidates": candidates}
-        self._bootstrap(segment, view.value, replay.td_lambda)
+        age = np.reshape(segment.age, (-1, 1))
+        error = self._bootstrap(segment, view.value, shortened(replay.td_lambda, replay.span, age, replay.stale_after))
+        if replay.search_value_after is not None:
+            searched = chosen & (age >= replay.search_value_after)
+            segment.targets["search_value"] = target = np.where(searched, found, segment["return"])
+            self.model.value.cover(float(np.abs(target).max()))
+        return error
 
     def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None:
         replay = self.config.replay
         self._fit_statistics(fresh)
-        segment = buffer.sample(math.ceil(replay.ratio * fresh["acted"].size / replay.span), replay.span, self.rng)
+        count = math.ceil(replay.ratio * fresh["acted"].size / replay.span)
+        if self.priorities:
+            segment = self.priorities.sample(buffer, count, self.rng)
+        else:
+            segment = buffer.sample(count, replay.span, self.rng)
         if not segment["acted"].any():
             return
-        self.reanalyse(segment)
+        error = self.reanalyse(segment)
+        if self.priorities:
+            self.priorities.update(segment, error)
         for batch in self._minibatches(segment):
             self._descend(*compute_loss_search(batch, self.config, self.policy.sampled))
+
+    def _prepare(self, chunks: GameSegment) -> GameSegment:
+        leaves = self.model.interface.observations.leaves
+        return augment(chunks, leaves, self.rng) if self.config.replay.augment else chunks

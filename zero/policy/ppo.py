@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from zero.config import Config
-from zero.model.world_model import WorldModel
+from zero.model.base import Model
 from zero.policy.learner import Learner, Minibatch
 from zero.policy.pure import PurePolicy
 from zero.replay.buffer import ReplayBuffer
@@ -45,7 +45,7 @@ def compute_loss_ppo(batch: Minibatch, config: Config) -> tuple[Tensor, dict[str
     policy_loss = -(clipped_surrogate(ratio, advantage, ppo.clip_ratio, ppo.dual_clip) @ on_policy)
     importance = change.detach().exp().clamp(max=MAX_REPLAY_RATIO)
     policy_loss = policy_loss - (importance * advantage * change) @ batch.weights(~fresh)
-    value_loss = batch.value_loss()
+    value_loss = model.value.loss(batch.unrolled.prediction.value_output, batch["return"])
     if ppo.value_clip is not None:
         # As in the squared form of value clipping, a value that has gone far enough gets no gradient.
         value = model.value.mean(batch.unrolled.prediction.value_output).detach()
@@ -55,7 +55,14 @@ def compute_loss_ppo(batch: Minibatch, config: Config) -> tuple[Tensor, dict[str
         value_loss = torch.where(stopped & fresh, value_loss.detach(), value_loss)
     value_loss = value_loss @ batch.weights(torch.where(fresh, FRESH_VALUE_WEIGHT, 1.0))
     entropy = model.distribution.entropy(batch.params) @ on_policy
-    model_losses = batch.model_losses()
+    model_losses = batch.model_losses(config)
+    if imagined := batch.imagined():
+        # So that the model can plan, its imagined states learn the same values, and to act as the policy did.
+        params, value_output = imagined
+        imitation = -model.distribution.log_prob(params, batch["action"][:, None])[:, 0]
+        model_losses["loss/imagined"] = imitation @ on_policy + batch.mean(
+            model.value.loss(value_output, batch["return"])
+        )
     loss = policy_loss + ppo.value_coef * value_loss + config.learn.model_coef * sum(model_losses.values())
     if ppo.entropy_coef:
         loss = loss - ppo.entropy_coef * entropy
@@ -67,7 +74,7 @@ def compute_loss_ppo(batch: Minibatch, config: Config) -> tuple[Tensor, dict[str
 
 
 class PPOLearner(Learner):
-    def __init__(self, model: WorldModel, config: Config, rng: np.random.Generator, policy: PurePolicy):
+    def __init__(self, model: Model, config: Config, rng: np.random.Generator, policy: PurePolicy):
         super().__init__(model, config, rng)
         self.policy = policy
 
@@ -83,6 +90,8 @@ class PPOLearner(Learner):
     def _set_targets(self, segment: GameSegment, value: np.ndarray, fresh: bool) -> None:
         advantage, acted = self._bootstrap(segment, value, self.config.ppo.gae_lambda), segment["acted"]
         mean, deviation = advantage[acted].mean(), advantage[acted].std(dtype=np.float64)
+        # A rollout that happens to hold no reward has advantages of mere noise, which must not be scaled up.
+        deviation = max(deviation, self.model.value_error.item())
         segment.targets |= {
             "advantage": advantage,
             "scaled_advantage": acted * (advantage - mean) / np.float32(deviation or 1),
@@ -98,7 +107,7 @@ class PPOLearner(Learner):
         old = buffer.sample(epochs * count, fresh.length, self.rng)
         if not old["acted"].any():
             return [fresh] * epochs
-        self._set_targets(old, np.stack([view.value for _, view in self.policy.retrace(old, None)], 1), fresh=False)
+        self._set_targets(old, self.policy.views(old, None).value, fresh=False)
         return [fresh.joined(old, slice(epoch, None, epochs)) for epoch in range(epochs)]
 
     def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None:

@@ -4,14 +4,14 @@ import numpy as np
 from torch import Tensor, nn
 
 from zero.env.interface import Percept
-from zero.model.world_model import WorldModel
+from zero.model.base import Model
 from zero.policy.base import Context, Policy, View
 
 
 class PolicyStep(nn.Module):
     """Observe, and draw one action for each row of `noise` [N, K, ...]. Returns the fields of a `View`."""
 
-    def __init__(self, model: WorldModel):
+    def __init__(self, model: Model):
         super().__init__()
         self.model = model
 
@@ -31,7 +31,7 @@ class PolicyStep(nn.Module):
 
 
 class PurePolicy(Policy):
-    def __init__(self, model: WorldModel):
+    def __init__(self, model: Model):
         super().__init__(model)
         self._step = self._runtime(PolicyStep(model))
 

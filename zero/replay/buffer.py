@@ -36,6 +36,11 @@ class ReplayBuffer:
         """The first tick still stored."""
         return max(self.tick + 1 - self.size, 0)
 
+    @property
+    def first_usable(self) -> int:
+        """The first tick whose context is still stored too."""
+        return max(self.tick + 1 - self.size + self.burn_in, 0)
+
     def write(self, **values: np.ndarray) -> None:
         row = self.tick % self.size
         for name, value in values.items():
@@ -47,14 +52,15 @@ class ReplayBuffer:
     def segment(self, envs: np.ndarray, first: np.ndarray, length: int) -> GameSegment:
         """`length` steps of each of `envs`, from the ticks `first`."""
         rows = (first[:, None] + np.arange(-self.burn_in, length + 1)) % self.size
-        return GameSegment({name: c[rows, envs[:, None]] for name, c in self.columns.items()}, self.burn_in, {})
+        columns = {name: column[rows, envs[:, None]] for name, column in self.columns.items()}
+        return GameSegment(columns, self.burn_in, {}, (self.tick - first - length) * self.num_envs)
 
     def latest(self, length: int) -> GameSegment:
         return self.segment(np.arange(self.num_envs), np.full(self.num_envs, self.tick - length), length)
 
     def sample(self, count: int, length: int, rng: np.random.Generator) -> GameSegment:
         """Random sequences of `length` steps, or of as many as there are."""
-        lowest = max(self.tick + 1 - self.size + self.burn_in, 0)
+        lowest = self.first_usable
         length = min(length, self.tick - lowest)
         # Drawing past both ends and clipping lets the newest and oldest steps be seen as often as the rest.
         first = rng.integers(lowest - length + 1, self.tick, count).clip(lowest, self.tick - length)

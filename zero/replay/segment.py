@@ -27,6 +27,7 @@ class GameSegment:
     columns: dict[str, np.ndarray]
     burn_in: int
     targets: dict[str, np.ndarray]
+    age: np.ndarray | int = 0  # [N], the steps of all environments that have been collected since each sequence
 
     def __getitem__(self, name: str) -> np.ndarray:
         """A column or a target, at the T steps."""

@@ -27,6 +27,9 @@ class Collector:
         example = percept_columns(percept) | policy.columns(num_envs)
         example |= {"step": np.zeros(num_envs, np.int32), "reward": np.zeros(num_envs, np.float32)}
         example |= {"acted": flags, "terminated": flags, "truncated": flags}
+        self._two_players = model.interface.two_players
+        if self._two_players:
+            example["passed"] = flags
         self.buffer = ReplayBuffer(ticks_kept, example, model.burn_in)
         self.steps = self.episodes = 0
         self.scores: deque[float] = deque(maxlen=SCORE_EPISODES)
@@ -65,6 +68,8 @@ class Collector:
             terminated=outcome.terminated,
             truncated=outcome.truncated,
         )
+        if self._two_players:
+            buffer.write(passed=outcome.passed)
         for env in np.flatnonzero(acted & (buffer.read("step") < MAX_REPLAYED_STEPS)):
             self.actions[env] += decision["action"][env].tobytes()
         self.steps += (steps := int(np.count_nonzero(acted)))
@@ -110,7 +115,8 @@ class Collector:
         self.returns += outcome.reward
         self.live = ~outcome.ended
         scores = self.returns[~self.live].tolist()
-        self.scores.extend(scores)
+        if not self._two_players:  # against itself an agent always comes out even
+            self.scores.extend(scores)
         self.episodes += len(scores)
 
     def _replay_episodes(self) -> None:

@@ -13,6 +13,7 @@ from zero.worker.run_dir import RunDir
 COLUMNS = (
     *("steps", "episodes", "score", "eval_score", "steps_per_second"),
     *("loss/policy", "loss/value", "loss/reward", "loss/termination", "loss/next_state", "loss/legal"),
+    *("loss/imagined", "loss/turn", "loss/chance", "loss/afterstate"),
     *("entropy", "kl", "clip_fraction", "explained_variance", "gradient_norm", "learning_rate"),
     *("seconds/env", "seconds/act", "seconds/learn", "seconds/eval", "seconds/checkpoint"),
 )
@@ -48,7 +49,7 @@ class Progress:
         self._start = self._printed = time.monotonic()
 
     def update(self, done: int, score: float | None) -> None:
-        done, self._score = min(done, self._total), "" if score is None else f"score {score:.4g}"
+        done, self._score = min(done, self._total), self._score if score is None else f"score {score:.4g}"
         self._bar.set_postfix_str(self._score, refresh=False)
         self._bar.update(done - self._done)
         self._done = done
@@ -76,7 +77,8 @@ class MetricFiles:
 
         self._file = open(run.metrics, "a", newline="")  # noqa: SIM115
         self._file.truncate(min(kept_bytes, self.size))
-        self._csv = csv.DictWriter(self._file, COLUMNS)
+        with open(run.metrics, newline="", encoding="utf-8-sig") as file:  # a run keeps the columns that it began with
+            self._csv = csv.DictWriter(self._file, next(csv.reader(file), COLUMNS), extrasaction="ignore")
         if not self.size:
             self._csv.writeheader()
             self._file.flush()

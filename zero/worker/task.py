@@ -3,7 +3,9 @@
 import sys
 import warnings
 from contextlib import closing
+from dataclasses import replace
 
+from zero.env.games.opponents import OpponentLike, choose_opponent
 from zero.env.probe import Probe
 from zero.env.source import EnvSource
 from zero.env.workers import Envs, open_envs, useful_workers
@@ -19,12 +21,20 @@ class Task:
         self.source, self.probe, self.policies = source, probe, policies
         self.config, self.interface = policies.config, policies.model.interface
         self.interface.refuse_other_spaces(probe.interface)
+        self.for_evaluation(None)  # so that a wrong opponent is refused before training
 
-    def open(self, count: int) -> Envs:
+    def for_evaluation(self, opponent: OpponentLike | None) -> EnvSource:
+        if opponent is None and not self.interface.two_players:
+            return self.source
+        given = self.config.eval_opponent if opponent is None else opponent
+        with closing(self.source.game()) as game:
+            return replace(self.source, opponent=choose_opponent(given, game))
+
+    def open(self, count: int, source: EnvSource | None = None) -> Envs:
         workers = self.config.env_workers
         if workers is None:
             workers = useful_workers(self.probe.step_seconds, count, self.config.threads or usable_cores())
-        return open_envs(self.source, self.interface, count, workers)
+        return open_envs(source or self.source, self.interface, count, workers)
 
     def evaluate(
         self,
@@ -33,12 +43,13 @@ class Task:
         seed: int,
         watch: Watcher | None = None,
         envs: Envs | None = None,
+        opponent: OpponentLike | None = None,
     ) -> Evaluation:
         """On environments of its own, or on the single one in `envs`."""
         # How many copies the user allows for training says how heavy one is.
         slots = 1 if envs else min(episodes, 5 * self.config.num_envs, MAX_EVALUATION_ENVS)
         limit = sys.maxsize if self.probe.time_limit else self.config.eval_max_steps
-        with global_randomness_kept(), closing(envs or self.open(slots)) as opened:
+        with global_randomness_kept(), closing(envs or self.open(slots, self.for_evaluation(opponent))) as opened:
             result = evaluate(self.policies.for_evaluation(pure), opened, slots, episodes, seed, limit, watch)
         if result.cut.any():
             warnings.warn(f"Evaluation cut episodes short at eval_max_steps={limit:,}.", stacklevel=3)

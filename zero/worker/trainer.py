@@ -148,6 +148,8 @@ class Trainer:
             metrics["eval_score"] = self._evaluate()
         if collector.scores:
             metrics["score"] = float(np.mean(collector.scores))
+        elif "eval_score" in metrics and self.task.interface.two_players:
+            metrics["score"] = metrics["eval_score"]
         metrics |= {
             "episodes": collector.episodes,
             "steps_per_second": collector.steps / sum(collector.seconds.values()),

@@ -22,6 +22,7 @@ cdef extern from "search.hpp" namespace "zero" nogil:
         const float *logits
         const float *value
         const uint8_t *legal
+        const uint8_t *chance
 
     cdef struct Outputs:
         int64_t *action
@@ -192,7 +193,7 @@ cdef class Tree:
         return checked(logits, FLOAT, shape, "Root.logits")
 
     cdef void plant(self, root, logits, seed) except *:
-        cdef Answer answer = Answer(NULL, NULL, NULL, NULL, NULL)
+        cdef Answer answer = Answer(NULL, NULL, NULL, NULL, NULL, NULL)
         value = checked(root.value, FLOAT, (self.roots,), "Root.value")
         answer.logits = <float *>address(logits)
         answer.value = <float *>address(value)
@@ -226,7 +227,7 @@ cdef class Tree:
         if not self.waiting:
             raise RuntimeError("no leaves are selected")
         cdef tuple column = (self.waiting,), table = (self.waiting, self.actions)
-        cdef Answer answer = Answer(NULL, NULL, NULL, NULL, NULL)
+        cdef Answer answer = Answer(NULL, NULL, NULL, NULL, NULL, NULL)
         reward = checked(step.reward, FLOAT, column, "Step.reward")
         discount = checked(step.discount, FLOAT, column, "Step.discount")
         logits = checked(step.logits, FLOAT, table, "Step.logits")
@@ -238,6 +239,9 @@ cdef class Tree:
         if step.legal is not None:
             legal = checked(step.legal, BOOL, table, "Step.legal")
             answer.legal = <uint8_t *>address(legal)
+        if step.chance is not None:
+            chance = checked(step.chance, BOOL, column, "Step.chance")
+            answer.chance = <uint8_t *>address(chance)
         self.store(asarray(step.state), column + self.state_shape)
         with nogil:
             self.search.expand(answer)

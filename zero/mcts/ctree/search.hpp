@@ -19,10 +19,10 @@
 
 namespace zero {
 
-// A model's output for some rows. `legal` may be null; for roots, `reward` and `discount` are.
+// A model's output for some rows. `legal` and `chance` may be null; for roots, `reward` and `discount` are.
 struct Answer {
     const float *reward, *discount, *logits, *value;
-    const uint8_t* legal;
+    const uint8_t *legal, *chance;
 };
 
 struct Outputs {
@@ -72,6 +72,7 @@ protected:
             node.reward = answer.reward ? answer.reward[k] : 0;
             node.discount = answer.discount ? answer.discount[k] : 1;
             node.set_mean(node.estimate = answer.value[k]);
+            node.chance = answer.chance && answer.chance[k];
             node.visits = 1;
             node.child = kNone;
             node.frontier = leaves_[k];
@@ -220,7 +221,7 @@ private:
             Node& node = tree_[index];
             node.set_mean(node.mean + (gain - node.mean) * tree_.reciprocal(++node.visits));
             if (node.parent == kNone) return;
-            const Index chosen = rule_.choose(node);
+            const Index chosen = node.chance ? tree_.next_outcome(node) : rule_.choose(node);
             node.frontier = index;  // and stays so if the untried action is chosen
             node.frontier = tree_[pick(chosen == kNone, index, chosen)].frontier;
             gain = node.reward + node.discount * gain;

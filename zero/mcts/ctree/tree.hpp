@@ -43,6 +43,7 @@ struct Node {
     Index row;       // of this node's priors and state, which are stored in order of arrival
     Index untried;   // the likeliest legal action without a child, or kNone
     float untried_prior, untried_mass;  // its prior, and that of all such actions together
+    bool chance;                        // its actions are outcomes, and their priors are probabilities
 
     void set_mean(double value) { q = reward + discount * (mean = value); }
     bool terminal() const { return discount == 0; }
@@ -138,6 +139,15 @@ public:
         all.visits = node.visits - 1;
         all.mixed_value = (node.estimate * mass + all.visits * weighted) / (node.visits * mass);
         return all;
+    }
+
+    // At a chance node: the child furthest behind its probability, or kNone for the untried outcome. Visits then
+    // follow the probabilities more closely than random draws would (Antonoglou et al. 2022).
+    Index next_outcome(const Node& node) const {
+        Best best{node.untried != kNone ? node.untried_prior : -kInfinity};
+        for (Index c = node.child; c != kNone; c = nodes_[c].sibling)
+            best.offer(nodes_[c].prior * reciprocal(1 + nodes_[c].visits), c);
+        return best.index;
     }
 
     // Ties go to the higher q, then to the older child. kNone at a leaf.

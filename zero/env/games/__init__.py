@@ -1,0 +1,1 @@
+"""Games of one or two players, from OpenSpiel and PettingZoo, as Gymnasium environments."""

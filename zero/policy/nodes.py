@@ -1,0 +1,96 @@
+"""The model calls of a search, each one module so that it can be exported whole."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from zero.config import Config
+from zero.model.base import Model, Prediction
+from zero.model.stochastic import StochasticModel
+from zero.model.world_model import WorldModel
+
+MAX_ENUMERATED = 256
+
+
+class Node(nn.Module):
+    """A node's K actions and their priors: every action of one small Discrete, or else samples.
+
+    Samples are already distributed like the policy, so their prior is uniform (Hubert et al. 2021).
+    """
+
+    def __init__(self, model: Model, config: Config):
+        super().__init__()
+        self.model, self.prior_weight, self.discount = model, config.search.prior_weight, config.discount
+        distribution = model.distribution
+        # In a game few of the moves are legal at a time, so all are kept however many there are.
+        listed = 0 < distribution.logits <= MAX_ENUMERATED or model.interface.game
+        self.sampled = distribution.size > 1 or not listed
+        self.count = config.search.candidates if self.sampled else distribution.logits
+
+    def expand(self, prediction: Prediction, params: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The value, the actions [N, K, size] and their logits [N, K]."""
+        value = self.model.value.mean(prediction.value_output)
+        if self.sampled:
+            actions = self.model.distribution.sample(params, noise)
+            return value, actions, torch.zeros_like(actions[:, :, 0])
+        every = torch.arange(self.count, dtype=params.dtype, device=params.device)
+        return value, (0 * params + every)[:, :, None], params * self.prior_weight
+
+
+class RootStep(Node):
+    """Returns the fields of a `View`."""
+
+    def forward(
+        self, memory: Tensor, action: Tensor, step: Tensor, mask: Tensor, noise: Tensor, *observation: Tensor
+    ) -> tuple[Tensor, ...]:
+        memory, prediction = self.model.observe(memory, action, step, observation)
+        return memory, *self.expand(prediction, self.model.distribution.masked(prediction.params, mask), noise)
+
+
+class LeafStep(Node):
+    """Returns the fields of an `mcts.Step`. A node's state is its memory, and then any sampled actions."""
+
+    model: WorldModel
+
+    def forward(self, state: Tensor, choice: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
+        memory, prediction, reward, continues = self.model.imagine(*self._pick(state, choice))
+        return reward, self.discount * continues, *self._arrive(memory, prediction, noise)
+
+    def _pick(self, state: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
+        if not self.sampled:
+            return state, choice[:, None]
+        size = self.model.distribution.size
+        memory, actions = state.split([self.model.memory_size, self.count * size], 1)
+        return memory, actions.gather(1, choice[:, None].long() * size + torch.arange(size, device=state.device))
+
+    def _arrive(self, memory: Tensor, prediction: Prediction, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        distribution, params = self.model.distribution, prediction.params
+        if prediction.legal_logits is not None:
+            doubt = (prediction.legal_logits.sigmoid() + 1e-12).log()
+            params = params + functional.pad(doubt, (0, distribution.params - distribution.logits))
+        if len(set(distribution.choices)) > 1:
+            params = distribution.masked(params, torch.from_numpy(distribution.full_mask()).to(memory.device))
+        value, actions, logits = self.expand(prediction, params, noise)
+        return logits, value, torch.cat([memory, actions.flatten(1)], 1) if self.sampled else memory
+
+
+class ChanceLeafStep(LeafStep):
+    """Half a step. Actions and outcomes share the tree's columns, so the fewer are padded. The last result is
+    `mcts.Step.chance`.
+    """
+
+    model: StochasticModel
+
+    def forward(self, state: Tensor, choice: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
+        outcomes = self.model.outcomes
+        memory, action = self._pick(state, choice.clamp(max=self.count - 1))
+        memory, prediction, ahead = self.model.half_step(memory, action, choice.clamp(max=outcomes - 1))
+        reward, continues, chance, outcome_logits = ahead
+        logits, value, state = self._arrive(memory, prediction, noise)
+        logits = functional.pad(logits, (0, max(outcomes - self.count, 0)), value=-math.inf)
+        outcome_logits = functional.pad(outcome_logits, (0, max(self.count - outcomes, 0)), value=-math.inf)
+        logits = torch.where(chance[:, None], outcome_logits, logits)
+        reward, discount = torch.where(chance, 0.0, reward), torch.where(chance, 1.0, self.discount * continues)
+        return reward, discount, logits, value, state, chance
