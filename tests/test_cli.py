@@ -113,7 +113,7 @@ def test_a_mistake_is_one_plain_message(arguments, message):
 @pytest.mark.parametrize("script", sorted(ROOT.glob("zoo/*/*_config.py")), ids=lambda path: path.stem)
 def test_each_zoo_script_trains(script):
     main_config = entry.read_target(str(script))
-    assert main_config["algo"] == ("unizero_ppo" if "_ppo_" in script.name else "unizero")
+    assert script.name.endswith(f"_{main_config['algo']}_config.py")
     agent, _ = entry.train(presets.merge(main_config, {"max_env_step": 8, "num_envs": 1, "eval_every": 0}))
     assert agent.steps == 8 and agent.model.policy.weight.isfinite().all()
 

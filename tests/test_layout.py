@@ -4,7 +4,7 @@ from tests.helpers import ROOT, output_of
 
 # A module may import from its own place and from the rows below it.
 LAYERS = [
-    {"__init__", "__main__", "cli", "entry", "agent", "plots"},
+    {"__init__", "__main__", "cli", "entry", "agent", "plots", "terminal"},
     {"worker"},
     {"policy"},
     {"model", "replay", "env"},

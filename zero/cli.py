@@ -3,6 +3,7 @@
 import ast
 import functools
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -85,7 +86,9 @@ setting_options = _options(
     ),
 )  # fmt: skip
 training_options = _options(
-    click.option("--algo", help="unizero (search; the default) or unizero_ppo."),
+    click.option(
+        "--algo", help="unizero (the default), unizero_ppo, muzero, efficientzero, stochastic_muzero or alphazero."
+    ),
     click.option("--max-env-step", "--steps", type=Count(), help="Steps to train.  [default: 100000]"),
     click.option("--seed", type=Count(), help="[default: 0]"),
     click.option("--run-dir", type=click.Path(), help="[default: a new directory in runs/]"),
@@ -140,29 +143,43 @@ def resume(run_dir: str, env: str | None, max_env_step: int | None, episodes: in
 
 @main.command("eval")
 @click.option("--episodes", type=Count(), default=100, show_default=True)
+@click.option("--opponent", help="In a game of two: random, perfect, mcts:N, or a model.  [default: as stored]")
 @playing_options
-def evaluate(episodes: int, seed: int, pure_policy: bool | None, **options: Any) -> None:
+def evaluate(episodes: int, opponent: str | None, seed: int, pure_policy: bool | None, **options: Any) -> None:
     """Score a model file, or the latest model of a run."""
-    click.echo(_load(**options).evaluate(episodes, seed, pure_policy))
+    agent, rival = _load(**options), opponent
+    if opponent and Path(opponent).expanduser().exists():
+        other = _load(**options | {"model": opponent, "settings": {}})
+        other.model.interface.refuse_other_spaces(agent.model.interface)
+        rival = other.actor().act  # type: ignore[assignment]
+    click.echo(agent.evaluate(episodes, seed, pure_policy, rival))
 
 
 @main.command()
-@click.option("--video", type=click.Path(), default="play.mp4", show_default=True, help="An .mp4 or a .gif.")
+@click.option("--video", type=click.Path(), help="An .mp4 or a .gif.  [default: play.mp4]")
+@click.option("--first/--second", default=True, help="Your seat in a game of two.  [default: first]")
 @click.option("--episodes", type=Count(), default=1, show_default=True)
 @click.option("--search-picture", type=click.Path(), help="Also draw one decision's search, in this file.")
 @click.option("--at-step", type=Count(), default=0, show_default=True, help="Which decision that is.")
 @playing_options
 def play(
-    video: str, episodes: int, search_picture: str | None, at_step: int, seed: int, pure_policy: bool | None,
-    **options: Any,
+    video: str | None, first: bool, episodes: int, search_picture: str | None, at_step: int, seed: int,
+    pure_policy: bool | None, **options: Any,
 ) -> None:  # fmt: skip
-    """Record a video of a model playing."""
+    """Play against a model of a game of two players, or record a video of a model playing."""
     agent = _load(**options)
     if search_picture:
         from zero.plots import plot_search
 
         plot_search(agent.explain(at_step, seed), search_picture)
         click.echo(f"Wrote {search_picture}")
+    if agent.model.interface.two_players and not video:
+        from zero.terminal import play_game
+
+        for game in range(0 if search_picture else episodes):
+            play_game(agent, (game + (not first)) % 2, seed + game, pure_policy)
+        return
+    video = video or "play.mp4"
     click.echo(f"Wrote {video}: {agent.deploy(video, episodes, seed, pure_policy)}")
 
 

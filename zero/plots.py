@@ -113,9 +113,12 @@ def _identity(run: RunDir) -> tuple[tuple[str, str], ...]:
         settings = json.loads(storage.existing_file(run.settings, "settings").read_text("utf-8-sig"))
         config = presets.validate(settings["config"])
         env, algo = settings["env"] or "", presets.algo_of(config)
-    default = dict(presets.flatten(presets.resolve(algo)))
+        mode = " in PPO mode" if config.collect_with_pure_policy and algo != "unizero_ppo" else ""
+    default = dict(
+        presets.flatten(presets.resolve(algo, {"collect_with_pure_policy": config.collect_with_pure_policy}))
+    )
     changed = [(k, str(v)) for k, v in presets.flatten(config) if v != default[k] and k not in presets.MACHINE_SETTINGS]
-    return (("", f"{env} {algo}".strip()), *changed)
+    return (("", f"{env} {algo}{mode}".strip()), *changed)
 
 
 def _label(identity: tuple[tuple[str, str], ...], others: Iterable[tuple]) -> str:

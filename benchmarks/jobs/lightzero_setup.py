@@ -1,6 +1,7 @@
-"""LightZero's UniZero as its own CartPole config builds it, on the CPU."""
+"""LightZero's UniZero and MuZero as its own CartPole configs build them, on the CPU."""
 
 import copy
+import importlib
 import sys
 import sysconfig
 import tempfile
@@ -22,20 +23,23 @@ def scratch_folder():
         yield
 
 
-def configs() -> list:
-    from zoo.classic_control.cartpole.config.cartpole_unizero_config import create_config, main_config
-
-    main, create = copy.deepcopy(main_config), copy.deepcopy(create_config)
-    main.policy.device = main.policy.model.world_model_cfg.device = "cpu"
+def configs(algo: str) -> list:
+    module = importlib.import_module(f"zoo.classic_control.cartpole.config.cartpole_{algo}_config")
+    main, create = copy.deepcopy(module.main_config), copy.deepcopy(module.create_config)
+    main.policy.device = "cpu"
+    if algo == "unizero":
+        main.policy.model.world_model_cfg.device = "cpu"
     # On one core its worker processes only add overhead, and their time would escape the clock.
     create.env_manager.type = "base"
     return [main, create]
 
 
-def new_policy(envs: int):
-    main, create = configs()
-    world_model = main.policy.model.world_model_cfg
-    world_model.env_num = world_model.evaluator_env_num = main.policy.evaluator_env_num = envs
+def new_policy(envs: int, algo: str = "unizero"):
+    main, create = configs(algo)
+    main.policy.evaluator_env_num = envs
+    if algo == "unizero":
+        world_model = main.policy.model.world_model_cfg
+        world_model.env_num = world_model.evaluator_env_num = envs
     config = compile_config(main, auto=True, create_cfg=create, save_cfg=False)
     return create_policy(config.policy, enable_field=["learn", "collect", "eval"])
 

@@ -1,4 +1,4 @@
-"""Train LightZero's UniZero on CartPole. Keys: `env`, `seed`, `max_seconds`, and those of `protocol.Run`.
+"""Train LightZero on CartPole. Keys: `algo` (optional), `env`, `seed`, `max_seconds`, and those of `protocol.Run`.
 
 Its own entry point runs the training; only the evaluator is replaced, by the one that every side gets.
 """
@@ -18,11 +18,12 @@ class Finished(Exception):
     pass
 
 
-def greedy_returns(weights: dict, env_id: str, episodes: int, seed: int, enough: float) -> np.ndarray:
+def greedy_returns(algo: str, weights: dict, env_id: str, episodes: int, seed: int, enough: float) -> np.ndarray:
     # A policy of its own, since LightZero's acting and evaluating share their caches.
-    policy = new_policy(episodes)
+    policy = new_policy(episodes, algo)
     policy._model.load_state_dict(weights)
-    policy.recompute_pos_emb_diff_and_clear_cache()
+    if algo == "unizero":
+        policy.recompute_pos_emb_diff_and_clear_cache()
     policy.eval_mode.reset()
     envs = [gym.make(env_id) for _ in range(episodes)]
     playing = {i: env.reset(seed=seed + i)[0] for i, env in enumerate(envs)}
@@ -34,7 +35,8 @@ def greedy_returns(weights: dict, env_id: str, episodes: int, seed: int, enough:
         for i, action in actions.items():
             playing[i], reward, terminated, truncated, _ = envs[i].step(action)
             returns[i] += reward
-            policy.eval_mode.reset(env_id=i, current_steps=age, reset_init_data=False)
+            if algo == "unizero":
+                policy.eval_mode.reset(env_id=i, current_steps=age, reset_init_data=False)
             if terminated or truncated:
                 policy.eval_mode.reset([i])
                 del playing[i]
@@ -43,10 +45,10 @@ def greedy_returns(weights: dict, env_id: str, episodes: int, seed: int, enough:
 
 def measure(job: dict) -> dict:
     run = Run(job)
-    steps, weights = 0, {}
+    steps, weights, algo = 0, {}, job.get("algo", "unizero")
 
     def evaluate(episodes: int, seed: int) -> np.ndarray:
-        return greedy_returns(weights, job["env"], episodes, seed, job["stop_at"])
+        return greedy_returns(algo, weights, job["env"], episodes, seed, job["stop_at"])
 
     class Learner(BaseLearner):
         def train(self, data, envstep):
@@ -75,10 +77,10 @@ def measure(job: dict) -> dict:
         def eval(self, *_):
             return False, None
 
-    entry = importlib.import_module("lzero.entry.train_unizero")
+    entry = importlib.import_module(f"lzero.entry.train_{algo}")
     entry.BaseLearner, entry.Evaluator = Learner, Evaluator
     with scratch_folder(), suppress(Finished):
-        entry.train_unizero(configs(), seed=job["seed"])
+        getattr(entry, f"train_{algo}")(configs(algo), seed=job["seed"])
     return run.summary(steps)
 
 

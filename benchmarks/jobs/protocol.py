@@ -78,6 +78,7 @@ class Run:
         """The mean return, or the share of successes where the job defines one."""
         with self.off_the_clock():
             returns = evaluate(self.job.get("final_episodes", FINAL_EPISODES), FINAL_SEED)
+        self.losses = sum(value < 0 for value in returns)  # in a game of two players
         if "success_above" in self.job:
             return fmean(value > self.job["success_above"] for value in returns)
         return fmean(returns)

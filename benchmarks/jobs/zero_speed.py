@@ -11,6 +11,8 @@ import psutil
 
 import zero
 from benchmarks.jobs.protocol import serve
+from zero.model import runtime
+from zero.policy import learner, planning
 
 ONE_THREAD = {"threads": 1}
 LANDER = "LunarLander-v3"
@@ -118,6 +120,29 @@ def atari(job: dict) -> dict:
     }
 
 
+def shares(job: dict) -> dict:
+    """The networks' time is that of their calls in acting and in reanalysis, and of the gradient steps."""
+    agent, spent = zero.Agent(job["env"], job["algo"], config=ONE_THREAD), [0.0]
+    last_metrics(agent, 2048)
+
+    def timed(function: Callable) -> Callable:
+        def run(*args):
+            start = time.perf_counter()
+            result = function(*args)
+            spent[0] += time.perf_counter() - start
+            return result
+
+        return run
+
+    planning.compute_loss_search = timed(planning.compute_loss_search)
+    for owner, name in (runtime.Exported, "__call__"), (learner.Minibatch, "__init__"), (learner.Learner, "_descend"):
+        setattr(owner, name, timed(getattr(owner, name)))
+    start = time.perf_counter()
+    last_metrics(agent, 6144)
+    seconds = time.perf_counter() - start
+    return {"steps_per_second": 6144 / seconds, "model_share": spent[0] / seconds}
+
+
 def checkpoint(job: dict) -> dict:
     """The share of wall time over two of the default intervals. Evaluations would only dilute it."""
     with tempfile.TemporaryDirectory() as run_dir:
@@ -133,5 +158,5 @@ def checkpoint(job: dict) -> dict:
 
 
 if __name__ == "__main__":
-    measures = {f.__name__: f for f in (acting, latency, update, memory, cores, atari, checkpoint)}
+    measures = {f.__name__: f for f in (acting, latency, update, memory, cores, atari, shares, checkpoint)}
     serve(lambda job: measures[job["measure"]](job))

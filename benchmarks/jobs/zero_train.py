@@ -45,6 +45,8 @@ def measure(job: dict) -> dict:
     result = run.summary(steps) | {"training_curve": training_curve}
     if "stop_at" not in job:
         result["score"] = run.final_score(evaluate)
+    if agent.model.interface.two_players:
+        result["losses"] = run.losses
     if job.get("both_ways"):
         result["score_with_search"] = run.final_score(partial(evaluate, pure_policy=False))
         result["score_without_search"] = run.final_score(partial(evaluate, pure_policy=True))

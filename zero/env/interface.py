@@ -64,6 +64,7 @@ class Interface:
             [
                 (leaf.path, leaf.space if leaf.kind == "category" else (leaf.space.shape, leaf.space.dtype))
                 for leaf in side.observations.leaves
+                if leaf.kind != "moves"
             ]
             for side in (self, env)
         )

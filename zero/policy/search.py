@@ -60,7 +60,11 @@ class SearchPolicy(Policy):
         seed = np.zeros(len(mask), np.int64) if rng is None else int(rng.integers(2**62))
         result = mcts.search(root, partial(self._step, rng), self._rule(explore, greedy=rng is None), seed=seed)
         if self._columns > count:
-            result.visits, result.policy, result.q = result.visits[:, :count], result.policy[:, :count], result.q[:, :count]
+            result.visits, result.policy, result.q = (
+                result.visits[:, :count],
+                result.policy[:, :count],
+                result.q[:, :count],
+            )
         return result
 
     def follow(self, view: View, choices: Sequence[int]) -> np.ndarray:

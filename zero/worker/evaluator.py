@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,12 @@ class Evaluation:
     lengths: np.ndarray
     costs: np.ndarray  # sums of info["cost"]
     cut: np.ndarray  # whether the episode was still going at `eval_max_steps`
+    seats: np.ndarray | None = None  # in a game of two players: 0 where the agent was the first, and else 1
+
+    @property
+    def record(self) -> tuple[int, int, int]:
+        """The wins, draws and losses: the returns above, at and below 0."""
+        return int((self.returns > 0).sum()), int((self.returns == 0).sum()), int((self.returns < 0).sum())
 
     @property
     def mean(self) -> float:
@@ -42,10 +48,14 @@ class Evaluation:
 
     def __repr__(self) -> str:
         low, high = self.interval
-        return (
+        text = (
             f"mean return {self.mean:.5g} over {len(self.returns)} episodes "
             f"(95% interval {low:.5g} to {high:.5g}, deviation {self.std:.3g})"
         )
+        for seat, name in enumerate(() if self.seats is None else ("first", "second")):
+            won, drawn, lost = replace(self, returns=self.returns[self.seats == seat]).record
+            text += f"; as the {name} player {won} won, {drawn} drawn, {lost} lost"
+        return text
 
 
 def evaluate(

@@ -5,6 +5,8 @@ import warnings
 from contextlib import closing
 from dataclasses import replace
 
+import numpy as np
+
 from zero.env.games.opponents import OpponentLike, choose_opponent
 from zero.env.probe import Probe
 from zero.env.source import EnvSource
@@ -53,4 +55,4 @@ class Task:
             result = evaluate(self.policies.for_evaluation(pure), opened, slots, episodes, seed, limit, watch)
         if result.cut.any():
             warnings.warn(f"Evaluation cut episodes short at eval_max_steps={limit:,}.", stacklevel=3)
-        return result
+        return replace(result, seats=(seed + np.arange(episodes)) % 2) if self.interface.two_players else result

@@ -1,0 +1,16 @@
+"""Every row of the benchmark. To add one, put a `Row` in one of these sections."""
+
+from benchmarks.rows.costs import COSTS
+from benchmarks.rows.family import FAMILY
+from benchmarks.rows.inputs import INPUTS
+from benchmarks.rows.learning import LEARNING
+from benchmarks.rows.tree import TREE
+
+SECTIONS = {
+    "Learning": LEARNING,
+    "Kinds of input": INPUTS,
+    "The MuZero family": FAMILY,
+    "The tree alone": TREE,
+    "Other costs": COSTS,
+}
+ROWS = {row.name: row for section in SECTIONS.values() for row in section}

@@ -1,0 +1,10 @@
+"""CartPole, by MuZero."""
+
+from easydict import EasyDict
+
+from zero.cli import run_script
+
+main_config = EasyDict(env="CartPole-v1", algo="muzero", max_env_step=15_000)
+
+if __name__ == "__main__":
+    run_script(main_config)
