@@ -13,9 +13,13 @@ ROOT = Path(__file__).parent.parent
 SMALL = {"num_envs": 4, "model": {"width": 16, "hidden": 32}, "learn": {"rollout": 16, "batch_size": 64}}
 
 
+def in_ppo_mode(algo, config):
+    return algo == "unizero_ppo" or (config or {}).get("collect_with_pure_policy")
+
+
 def small_config(algo, config=None):
     """Settings that are quick, for tests of mechanics and not of learning."""
-    work = {"replay": {"ratio": 2}} if algo == "unizero" else {"ppo": {"epochs": 2}}
+    work = {"ppo": {"epochs": 2}} if in_ppo_mode(algo, config) else {"replay": {"ratio": 2}}
     return merge(SMALL | work, config)
 
 
@@ -30,7 +34,7 @@ def scramble(model, seed=0):
         for parameter in model.parameters():
             parameter += torch.randn(parameter.shape, generator=generator) * 0.5 * parameter.shape[-1] ** -0.5
     model.value.fit(np.array([-1.0, 1.0]), 1.0)
-    model.reward.cover(1.0)
+    model.cover(np.ones(1))
     return model
 
 
@@ -64,7 +68,7 @@ def output_of(*arguments):
 
 def learn(env, algo, score, config=None, episodes=100, **options):
     """Train with the defaults until an evaluation reaches `score`, within the budget of a tiny task."""
-    agent, budget = zero.Agent(env, algo, config=config, **options), 12_000 if algo == "unizero" else 40_000
+    agent, budget = zero.Agent(env, algo, config=config, **options), 40_000 if in_ppo_mode(algo, config) else 12_000
     scores = []
 
     def check(report):

@@ -144,8 +144,7 @@ def test_a_value_far_from_0_is_learned(algo):
 
 
 def test_the_context_is_used_as_memory(algo):
-    # With its default discount, PPO mode settles on a constant guess here before it finds the cue.
-    learn(Recall, algo, 0.95, {"discount": 0.5} if algo == "unizero_ppo" else None, episodes=20)
+    learn(Recall, algo, 0.95, episodes=20)
 
 
 def test_blackjack_trains_as_it_is(algo):
@@ -154,11 +153,16 @@ def test_blackjack_trains_as_it_is(algo):
 
 
 def test_taxi_trains_within_its_mask(algo):
-    env_id = max(name for name in gym.registry if name.startswith("Taxi-"))
-    agent, scores = zero.Agent(env_id, algo), []
-    agent.train(1000 if algo == "unizero" else 4000, lambda report: scores.append(report.metrics.get("score")))
-    # An illegal pick-up or drop-off costs 10 and any other step at most 1, in at most 200 steps.
-    assert scores[-1] >= -200 and agent.evaluate(3).returns.min() >= -200
+    def last_leg():
+        """Whole trips take too long for a test, so the passenger starts aboard and always goes to one place."""
+        env = gym.make(max(name for name in gym.registry if name.startswith("Taxi-")), max_episode_steps=30)
+        taxi = env.unwrapped
+        starts = [taxi.encode(row, column, 4, 0) for row in range(5) for column in range(5)]
+        taxi.initial_state_distrib = np.bincount(starts, minlength=500) / 25
+        return env
+
+    # A delivery pays 20 less its steps, and a failure costs 30. An illegal pick-up or drop-off would cost 10.
+    assert learn(last_leg, algo, 10, episodes=30).collect_data(20)["reward"].min() == -1
 
 
 class Sign(torch.nn.Module):

@@ -2,6 +2,7 @@
 
 import functools
 
+import numpy as np
 import pytest
 import torch
 from easydict import EasyDict
@@ -9,6 +10,7 @@ from easydict import EasyDict
 import zero
 from tests.envs import Corridor
 from tests.helpers import same_weights, small
+from tests.test_learning import picture
 from zero import presets
 from zero.config import Config
 from zero.errors import ConfigError
@@ -47,6 +49,9 @@ OWN = {
         "replay.td_lambda": 0.1,
         "replay.reanalyse": 0.0,
         "replay.entropy_coef": 0.5,
+        "replay.priority": 0.5,
+        "replay.stale_after": 50,
+        "replay.search_value_after": 0,
     },
     "unizero_ppo": {
         "model.value": "bins",
@@ -61,17 +66,28 @@ OWN = {
         "ppo.target_kl": 1e-9,
     },
 }
+OF_EFFICIENTZERO = {
+    "model.layers": 2,
+    "model.value_prefix": 2,
+    "model.chance_outcomes": 2,
+    "learn.latent_coef": 1.0,
+    "replay.importance": 0.2,
+    "replay.augment": False,
+}
 SAMPLED_ONLY = {"search.candidates", "replay.entropy_coef"}
 # These leave the weights alone. Each is tested below or with the feature that it sets.
 OTHERS = {
     *("eval_with_pure_policy", "eval_every", "eval_episodes", "eval_max_steps", "checkpoint_every"),
     *("device", "threads", "env_workers", "observation.drop", "observation.channels"),
+    *("model.kind", "search.eval_simulations", "eval_opponent"),
 }
 
 
+def pictures():
+    return picture((21, 21), np.uint8, 0)
+
+
 def trained(env, algo, config=None):
-    if config == {"collect_with_pure_policy": True}:
-        config = config | {"replay.ratio": Config().replay.ratio}
     return small(env, algo, config).train(200, progress=False)
 
 
@@ -79,13 +95,26 @@ baseline = functools.cache(trained)
 
 
 def test_no_setting_is_left_out():
-    assert set(dict(presets.flatten(Config()))) == {*SHARED, *OWN["unizero"], *OWN["unizero_ppo"], *OTHERS}
+    assert set(dict(presets.flatten(Config()))) == OTHERS.union(SHARED, *OWN.values(), OF_EFFICIENTZERO)
 
 
 @pytest.mark.parametrize(("algo", "name"), [(algo, name) for algo, own in OWN.items() for name in SHARED | own])
 def test_a_setting_changes_the_weights(algo, name):
     env = "Pendulum-v1" if name in SAMPLED_ONLY else Corridor
     assert not same_weights(trained(env, algo, {name: (SHARED | OWN[algo])[name]}), baseline(env, algo))
+
+
+@pytest.mark.parametrize("name", OF_EFFICIENTZERO)
+def test_a_setting_of_the_recurrent_model_changes_the_weights(name):
+    env = pictures if name == "replay.augment" else Corridor
+    assert not same_weights(
+        trained(env, "efficientzero", {name: OF_EFFICIENTZERO[name]}), baseline(env, "efficientzero")
+    )
+
+
+def test_evaluation_has_its_own_number_of_simulations():
+    agent = small(Corridor, "unizero", {"search.eval_simulations": 21})
+    assert agent.explain().visits.sum() == 21 and same_weights(agent.train(200), baseline(Corridor, "unizero"))
 
 
 def test_without_a_change_the_weights_are_the_same(algo):
@@ -121,7 +150,7 @@ def test_the_flag_loads_a_model_into_ppo_mode_as_the_name_does():
 def test_an_easydict_and_dotted_keys_work():
     config = zero.Agent(Corridor, "unizero_ppo", config=EasyDict(ppo={"epochs": 2}, **{"learn.chunk": 4})).config
     assert (config.ppo.epochs, config.learn.chunk) == (2, 4)
-    assert config.learn.rollout == presets.PRESETS["unizero_ppo"]["learn"]["rollout"]
+    assert config.learn.rollout == presets.PPO_MODE["learn"]["rollout"]
 
 
 @pytest.mark.parametrize(

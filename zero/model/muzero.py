@@ -22,6 +22,7 @@ GRADIENT_KEPT = 0.5
 @dataclass
 class Chains(Transitions):
     starts: Tensor  # [N, T], where a state came from an observation and not from the step before
+    code: Tensor | None  # of chance's outcome at each step
 
 
 class RecurrentModel(WorldModel):
@@ -44,7 +45,9 @@ class RecurrentModel(WorldModel):
         return nn.functional.pad(state, (0, self.memory_size - self.width)), self._predict(self.tower(state))
 
     def imagine(self, memory: Tensor, action: Tensor) -> tuple[Tensor, Prediction, Tensor, Tensor]:
-        return self._imagine(memory, self.action_encoder(action))[:4]
+        outcome = self.outcome_hidden(self.transition(memory[:, : self.width] + self.action_encoder(action)))
+        memory, reward = self._advance(memory, outcome)
+        return memory, self._predict(self.tower(memory[:, : self.width])), reward, self._continues(outcome)
 
     def unroll(self, observation: Sequence[Tensor], action: Tensor, step: Tensor) -> Chains:
         count, rows = step.shape
@@ -52,45 +55,37 @@ class RecurrentModel(WorldModel):
         tokens = self.action_encoder(action[:, :-1].flatten(0, 1)).view(count, rows - 1, -1)
         starts = step[:, :-1] == 0
         starts[:, 0] = True
-        observed, steps = seen.unbind(1), []
+        observed, steps, codes = seen.unbind(1), [], []
         state = observed[0]
         for t, token in enumerate(tokens.unbind(1)):
             state = torch.where(starts[:, t, None], observed[t], state)
-            steps.append((state, *self._train_step(state, token, observed[t + 1])))
+            before, outcome, code = self._train_step(state, token, observed[t + 1])
+            steps.append((state, before, outcome))
+            codes += [] if code is None else [code]
             if t < rows - 2:
-                state = self.dynamics.predict(*steps[-1][1:3])
+                state = self.dynamics.predict(before, outcome)
                 state = state.detach().lerp(state, GRADIENT_KEPT)
-        imagined, before, outcome, *others = (torch.stack(part, 1).flatten(0, 1) for part in zip(*steps, strict=True))
+        imagined, before, outcome = (torch.stack(part, 1).flatten(0, 1) for part in zip(*steps, strict=True))
         both = self._predict(self.tower(torch.cat([seen[:, :-1].flatten(0, 1), imagined])))
         halves = zip(*((None, None) if field is None else field.chunk(2) for field in both), strict=True)
         real, dreamt = (Prediction(*half) for half in halves)
-        return self._gather(Chains(real, dreamt, outcome, before, seen[:, 1:].flatten(0, 1), starts), others)
+        code = torch.stack(codes, 1).view(-1) if codes else None
+        return Chains(real, dreamt, outcome, before, seen[:, 1:].flatten(0, 1), starts, code)
 
     def cover(self, reward: np.ndarray) -> None:
         super().cover(reward * (self.prefix.horizon if self.prefix else 1))
 
-    def _outcome(self, state: Tensor, token: Tensor) -> Tensor:
-        return self.outcome_hidden(self.transition(state + token))
+    def _advance(self, memory: Tensor, outcome: Tensor) -> tuple[Tensor, Tensor]:
+        """The next memory, and the reward on the way."""
+        state = self.dynamics.predict(memory[:, : self.width], outcome)
+        if not self.prefix:
+            return state, self.reward.mean(self.reward(outcome))
+        reward, carried = self.prefix(outcome, memory[:, self.width :], self.reward)
+        return torch.cat([state, carried], 1), reward
 
-    def _imagine(self, memory: Tensor, token: Tensor) -> tuple[Tensor, Prediction, Tensor, Tensor, Tensor]:
-        """What `imagine` returns, and the tower's output."""
-        state = memory[:, : self.width]
-        outcome = self._outcome(state, token)
-        following = state = self.dynamics.predict(state, outcome)
-        if self.prefix:
-            reward, carried = self.prefix(outcome, memory[:, self.width : self.width + self.prefix.size], self.reward)
-            following = torch.cat([state, carried], 1)
-        else:
-            reward = self.reward.mean(self.reward(outcome))
-        output = self.tower(state)
-        return following, self._predict(output), reward, self._continues(outcome), output
-
-    def _train_step(self, state: Tensor, token: Tensor, following: Tensor) -> tuple[Tensor, ...]:
-        """The state that the next is predicted from, the outcome, and anything more that `_gather` wants."""
-        return state, self._outcome(state, token)
-
-    def _gather(self, chains: Chains, others: list[Tensor]) -> Chains:
-        return chains
+    def _train_step(self, state: Tensor, token: Tensor, following: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The state that the next is predicted from, the outcome, and what chance did, if that is modelled."""
+        return state, self.outcome_hidden(self.transition(state + token)), None
 
     def _reward_loss(self, unrolled: Transitions, reward: Tensor) -> Tensor:
         if not self.prefix:

@@ -1,7 +1,6 @@
 """Stochastic MuZero's model (Antonoglou et al. 2022): an action leads to an afterstate, and chance to a state."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -13,16 +12,12 @@ from zero.model.encoders import ObservationEncoder
 from zero.model.heads import hidden_layer, zeroed
 from zero.model.muzero import Chains, RecurrentModel
 
-COMMITMENT_WEIGHT = 0.25
-
-
-@dataclass
-class ChanceChains(Chains):
-    code_logits: Tensor  # which outcome each step had, as judged from the observation that followed
+# Each step also pulls the code after its own towards what happened, so that no code stays out of reach.
+SPARE_CODE_WEIGHT = 0.05
 
 
 class StochasticModel(RecurrentModel):
-    """Outcomes are learned codes. One transition network takes both half-steps, so a batch of leaves can mix them.
+    """Outcomes are learned codes. A step's code is the one that best predicts the latent that followed.
 
     The last float of a memory is 1 at an afterstate, whose value is that of the action just taken.
     """
@@ -31,42 +26,43 @@ class StochasticModel(RecurrentModel):
         super()._add_body(encoder, config)
         self.outcomes, self.memory_size = config.chance_outcomes, self.memory_size + 1
         self.codebook = nn.Parameter(torch.empty(self.outcomes, config.width).uniform_(-1, 1))
-        self.coder = nn.Sequential(
-            nn.Linear(2 * config.width, config.hidden), nn.ReLU(), nn.Linear(config.hidden, self.outcomes)
-        )
         self.chance = nn.Sequential(hidden_layer(config), zeroed(config.hidden, self.outcomes))
+        self.dynamics.head.reset_parameters()  # from zero, every code would predict the same
 
     def half_step(self, memory: Tensor, action: Tensor, code: Tensor) -> tuple[Tensor, Prediction, Sequence[Tensor]]:
-        """From a state by `action`, or from an afterstate by the outcome `code` [N].
+        """From a state by `action`, or from an afterstate by the outcome `code` [N]; a batch can mix the two.
 
         Besides what `imagine` gives, the sequence says whether chance moves next, and holds its logits.
         """
-        after = memory[:, -1:] > 0
-        token = torch.where(after, functional.embedding(code, self.codebook), self.action_encoder(action))
-        moved, prediction, reward, continues, output = self._imagine(memory, token)
-        # A value prefix sums whole steps, so it stands still on the way to an afterstate.
-        carried = torch.where(after, moved[:, self.width :], memory[:, self.width : -1])
-        parts = [moved[:, : self.width], *([carried] if self.prefix else []), 1 - memory[:, -1:]]
-        return torch.cat(parts, 1), prediction, (reward, continues, ~after.view(-1), self.chance(output))
+        memory, flag = memory[:, :-1], memory[:, -1:]
+        state, after = memory[:, : self.width], flag > 0
+        outcome = self._outcome(state, code)
+        resolved, reward = self._advance(memory, outcome)
+        afterstate = self.transition(state + self.action_encoder(action))
+        acted = torch.cat([afterstate, memory[:, self.width :]], 1) if self.prefix else afterstate
+        memory = torch.where(after, resolved, acted)
+        output = self.tower(memory[:, : self.width])
+        ahead = reward, self._continues(outcome), ~after.view(-1), self.chance(output)
+        return torch.cat([memory, 1 - flag], 1), self._predict(output), ahead
 
     def losses(self, unrolled: Unrolled, column: Columns, config: LearnConfig) -> dict[str, Tensor]:
-        assert isinstance(unrolled, ChanceChains)
-        output, logits = self.tower(unrolled.state), unrolled.code_logits
-        code = logits.argmax(-1)
-        commitment = (logits.softmax(-1) - functional.one_hot(code, self.outcomes)).square().sum(-1)
+        assert isinstance(unrolled, Chains) and unrolled.code is not None
+        afterstate, code = unrolled.state, unrolled.code
+        output, fixed = self.tower(afterstate), afterstate.detach()
+        spare = (code + 1) % self.outcomes
+        pull = self.dynamics.loss(fixed, self._outcome(fixed, spare), unrolled.next_state)
         chance = functional.cross_entropy(self.chance(output), code, reduction="none")
         return super().losses(unrolled, column, config) | {
-            "chance": chance + COMMITMENT_WEIGHT * commitment,
+            "chance": chance + SPARE_CODE_WEIGHT * config.latent_coef * pull,
             "afterstate": self.value.loss(self.value(self.value_hidden(output)), column("return")),
         }
 
-    def _train_step(self, state: Tensor, token: Tensor, following: Tensor) -> tuple[Tensor, ...]:
-        afterstate = self.dynamics.predict(state, self._outcome(state, token))
-        logits = self.coder(torch.cat([afterstate, following], 1).detach())
-        soft = logits.softmax(-1)
-        # The likeliest code goes forward, and the gradient goes back through all of them.
-        code = functional.one_hot(soft.argmax(-1), self.outcomes) + (soft - soft.detach())
-        return afterstate, self._outcome(afterstate, code @ self.codebook), logits
+    def _outcome(self, afterstate: Tensor, code: Tensor) -> Tensor:
+        return self.outcome_hidden(afterstate + functional.embedding(code, self.codebook))
 
-    def _gather(self, chains: Chains, others: list[Tensor]) -> Chains:
-        return ChanceChains(**vars(chains), code_logits=others[0])
+    def _train_step(self, state: Tensor, token: Tensor, following: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        afterstate = self.transition(state + token)
+        with torch.no_grad():
+            each = afterstate[:, None]
+            code = self.dynamics.loss(each, self.outcome_hidden(each + self.codebook), following[:, None]).argmin(1)
+        return afterstate, self._outcome(afterstate, code), code

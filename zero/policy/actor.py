@@ -20,7 +20,7 @@ class Explanation:
     visits: np.ndarray
     q: np.ndarray
     policy: np.ndarray
-    choice: int  # the entry that was taken
+    choice: int  # the search's pick; of sampled actions the one taken is a weighted mean of those like it
     line: list[Any]  # the most visited path of actions
     value: float
 

@@ -12,6 +12,8 @@ from zero.model.stochastic import StochasticModel
 from zero.model.world_model import WorldModel
 
 MAX_ENUMERATED = 256
+# ONNX Runtime's sigmoid and tanh can pass 1 by a rounding error, and the tree refuses such a discount.
+MAX_DISCOUNT = 1 - 1e-6
 
 
 class Node(nn.Module):
@@ -22,7 +24,11 @@ class Node(nn.Module):
 
     def __init__(self, model: Model, config: Config):
         super().__init__()
-        self.model, self.prior_weight, self.discount = model, config.search.prior_weight, config.discount
+        self.model, self.prior_weight, self.discount = (
+            model,
+            config.search.prior_weight,
+            min(config.discount, MAX_DISCOUNT),
+        )
         distribution = model.distribution
         # In a game few of the moves are legal at a time, so all are kept however many there are.
         listed = 0 < distribution.logits <= MAX_ENUMERATED or model.interface.game

@@ -14,9 +14,21 @@ from zero.policy.base import Context, Policy, View
 from zero.policy.nodes import ChanceLeafStep, LeafStep, RootStep
 
 PUCT_NOISE = 0.25
-# The best of several samples is often the one whose q is most wrong. So a greedy search favours the policy's
-# likeliest action, by this many nats, and takes small gaps in q less seriously, by this factor.
-LIKELIEST_BONUS, GREEDY_CAUTION = 2.0, 8.0
+# Continuous samples lie close together, so smaller gaps in their q are taken seriously.
+CONTINUOUS_FLOOR = 0.2
+
+
+def consensus(actions: np.ndarray, policy: np.ndarray, factors: int) -> np.ndarray:
+    """The greedy action [N, size] of a search's `policy` [N, K] over sampled `actions` [N, K, size].
+
+    The best single sample is often the one whose q is most wrong. So the first `factors` elements, the discrete
+    ones, are those with the most weight, and the rest are the weighted mean of the samples that share them.
+    """
+    choices, rows = actions[..., :factors], np.arange(len(actions))
+    agreeing = (choices[:, :, None] == choices[:, None]).all(-1) * policy[:, None]
+    best = agreeing.sum(-1).argmax(1)
+    weight = agreeing[rows, best, :, None]
+    return np.concatenate([choices[rows, best], (weight * actions[..., factors:]).sum(1) / weight.sum(1)], 1)
 
 
 class SearchPolicy(Policy):
@@ -26,30 +38,28 @@ class SearchPolicy(Policy):
         root = RootStep(model, config)
         self.sampled, self._root = root.sampled, self._runtime(root)
         self._columns = max(root.count, config.model.chance_outcomes)  # of the tree
-        # Greedy search draws the same samples everywhere, the first of them the policy's likeliest action.
-        self._fixed_noise = model.distribution.noise((1, root.count * root.sampled), np.random.default_rng(0))
-        self._fixed_noise[:, :1] = 0
+        # Greedy search draws the same samples everywhere: the policy's likeliest action, and pairs around it.
+        noise = model.distribution.noise((1, root.count * root.sampled), np.random.default_rng(0))
+        normal, pairs = noise[0, :, model.distribution.logits :], max(noise.shape[1] - 1, 0) // 2
+        noise[:, :1], normal[1 + pairs : 1 + 2 * pairs], normal[1 + 2 * pairs :] = 0, -normal[1 : 1 + pairs], 0
+        self._fixed_noise = noise
+        self._floor = config.search.q_floor * (CONTINUOUS_FLOOR if model.distribution.squashed else 1)
 
     def look(self, context: Context, percept: Percept, rng: np.random.Generator | None) -> View:
         noise = self._noise(len(context.step), rng)
-        view = View(
+        return View(
             *self._root(context.memory, context.action, context.step, percept.mask, noise, *percept.observation)
         )
-        if self.sampled and rng is None:
-            view.logits[:, 0] += LIKELIEST_BONUS
-        return view
 
     def decide(self, view: View, mask: np.ndarray, rng: np.random.Generator | None) -> dict[str, np.ndarray]:
         result = self.search(view, mask, rng, explore=rng is not None)
         choice = result.action
         if rng is not None and self.config.rule == "puct":  # it explores by drawing from the visits
             choice = (result.visits.cumsum(1) > rng.integers(self.config.simulations, size=(len(mask), 1))).argmax(1)
-        return {
-            "action": view.actions[np.arange(len(mask)), choice],
-            "value": result.value,
-            "policy": result.policy,
-            "candidates": view.actions,
-        }
+        action = view.actions[np.arange(len(mask)), choice]
+        if rng is None and self.sampled:
+            action = consensus(view.actions, result.policy, len(self.model.distribution.choices))
+        return {"action": action, "value": result.value, "policy": result.policy, "candidates": view.actions}
 
     def search(self, view: View, mask: np.ndarray, rng: np.random.Generator | None, explore: bool) -> mcts.Result:
         (state, legal), logits, count = self._roots(view, mask), view.logits, view.logits.shape[1]
@@ -81,7 +91,7 @@ class SearchPolicy(Policy):
     def _rule(self, explore: bool, greedy: bool) -> mcts.Gumbel | mcts.PUCT:
         config = self.config
         simulations = (greedy and config.eval_simulations) or config.simulations
-        floor = max(config.q_floor * self.model.q_noise() * (GREEDY_CAUTION if greedy and self.sampled else 1), 1e-30)
+        floor = max(self._floor * self.model.q_noise(), 1e-30)
         if config.rule == "puct":
             return mcts.PUCT(simulations, noise=PUCT_NOISE * explore, min_q_range=floor)
         return mcts.Gumbel(simulations, noise=float(explore), min_q_range=floor, leaves_per_call=16)

@@ -23,14 +23,15 @@ class Task:
         self.source, self.probe, self.policies = source, probe, policies
         self.config, self.interface = policies.config, policies.model.interface
         self.interface.refuse_other_spaces(probe.interface)
-        self.for_evaluation(None)  # so that a wrong opponent is refused before training
+        # Built now, so that a wrong opponent is refused before training.
+        self._evaluated = self._against(self.config.eval_opponent) if self.interface.two_players else source
 
     def for_evaluation(self, opponent: OpponentLike | None) -> EnvSource:
-        if opponent is None and not self.interface.two_players:
-            return self.source
-        given = self.config.eval_opponent if opponent is None else opponent
+        return self._evaluated if opponent is None else self._against(opponent)
+
+    def _against(self, opponent: OpponentLike) -> EnvSource:
         with closing(self.source.game()) as game:
-            return replace(self.source, opponent=choose_opponent(given, game))
+            return replace(self.source, opponent=choose_opponent(opponent, game))
 
     def open(self, count: int, source: EnvSource | None = None) -> Envs:
         workers = self.config.env_workers

@@ -13,7 +13,7 @@ from zero.errors import ConfigError
 # A name, or a function from an observation and an info to a move.
 OpponentLike = str | Callable[[Any, dict], Any]
 DEFAULT_SIMULATIONS, MAX_SIMULATIONS = 1000, 1_000_000
-MAX_SOLVED_POSITIONS, MAX_SOLVED_DEPTH = 100_000, 200
+MAX_SOLVED_POSITIONS, MAX_SOLVED_DEPTH = 20_000, 200
 
 
 def choose_opponent(given: OpponentLike, game: Game) -> Opponent:
@@ -44,6 +44,8 @@ class PerfectPlayer:
         if game.uncertainty:
             raise ConfigError(f"The opponent 'perfect' cannot solve a game with {game.uncertainty}.")
         self._solved: dict[tuple[int, bytes], dict[int, float]] = {}
+        rng = np.random.default_rng(0)
+        self.move_values(game, game.start(rng), rng)
 
     def __call__(self, env: SelfPlay) -> int:
         values = self.move_values(env.game, env.position, env.np_random)
