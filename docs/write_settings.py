@@ -9,24 +9,36 @@ PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """# Settings
 
 Pass settings as `config={"ppo": {"clip_ratio": 0.1}}`, as `config={"ppo.clip_ratio": 0.1}`, or on the command line as
-`--set ppo.clip_ratio=0.1`. An unknown key, a value out of range or a setting of the other mode is an error.
+`--set ppo.clip_ratio=0.1`. An unknown key, a value out of range or a setting without effect is an error.
 `replay` belongs to search mode and `ppo` to PPO mode; `search` applies wherever an agent plans.
 
-`make docs` writes this page from `zero/config.py`.
+`make docs` writes this page from `zero/config.py` and `zero/presets.py`.
 
-| Setting | Default | In PPO mode | Meaning |
-|---|---|---|---|
+| Setting | Default | Meaning |
+|---|---|---|
+"""
+LAYERS = """
+## Presets
+
+These change the defaults above. An `algo` comes first, then the last two rows where they apply, then your settings.
+
+| Preset | Settings |
+|---|---|
 """
 
 
 def page() -> str:
-    ppo, lines = dict(presets.flatten(presets.resolve("unizero_ppo"))), []
-    for name, default in presets.flatten(Config()):
+    defaults, text = dict(presets.flatten(Config())), INTRODUCTION
+    for name, default in defaults.items():
         section, _, key = name.rpartition(".")
         fields = type(getattr(Config(), section)).model_fields if section else Config.model_fields
-        other = f"`{ppo[name]!r}`" if ppo[name] != default else ""
-        lines.append(f"| `{name}` | `{default!r}` | {other} | {fields[key].description} |\n")
-    return INTRODUCTION + "".join(lines)
+        text += f"| `{name}` | `{default!r}` | {fields[key].description} |\n"
+    layers = {f"`{algo}`": layer for algo, layer in presets.PRESETS.items() if layer}
+    text += LAYERS
+    for label, layer in (layers | {"A game of two players": presets.SELF_PLAY, "PPO mode": presets.PPO_MODE}).items():
+        changes = (f"`{k}={v!r}`" for k, v in presets.flatten(presets.validate(layer)) if v != defaults[k])
+        text += f"| {label} | {', '.join(changes)} |\n"
+    return text
 
 
 if __name__ == "__main__":

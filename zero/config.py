@@ -112,7 +112,9 @@ class ReplayConfig(Section):
 class PPOConfig(Section):
     clip_ratio: Annotated[float, _about("How far the probability ratio may leave 1.", gt=0, lt=1)] = 0.2
     gae_lambda: Annotated[float, _about("Lambda of the advantage estimate.", ge=0, le=1)] = 0.95
-    value_coef: Annotated[float, _about("Weight of the value loss.", ge=0)] = 0.5
+    value_coef: Annotated[
+        float | None, _about("Weight of the value loss; by default 2 if the observation is predicted, else 0.3.", ge=0)
+    ] = None
     entropy_coef: Annotated[float, _about("Weight of the entropy bonus.", ge=0)] = 0.01
     epochs: Annotated[int, _about("Passes over each rollout.", ge=1, le=1000)] = 4
     replay_steps: Annotated[int, _about("Recent steps that are replayed beside each rollout; 0 for none.", ge=0)] = (

@@ -43,6 +43,9 @@ class Model(nn.Module, ABC):
     value_error: Tensor
     memory_size: int
     burn_in = 0  # how many steps before a step can affect its outputs
+    # Whether it predicts the observation itself. That fixed, rich target keeps the shared layers from shrinking to
+    # whatever the value needs, so the value's losses may then weigh more.
+    anchored = False
 
     def __init__(self, interface: Interface, config: ModelConfig, encoder: nn.Module | None = None):
         super().__init__()
@@ -85,9 +88,14 @@ class Model(nn.Module, ABC):
         """The losses of the model of the environment, if there is one, for each step."""
         return {}
 
+    def least_noise(self) -> float:
+        """While rewards stay away the value's error falls towards 0, but a gap smaller than this stays noise."""
+        return 0.0
+
     def q_noise(self) -> float:
-        """The size of the errors in what a search finds. It scales with the rewards."""
-        return self.value_error.item()
+        """The size of the errors in what a search finds, or 0 until one is known. It scales with the rewards."""
+        error = self.value_error.item()
+        return error and max(error, self.least_noise())
 
     @abstractmethod
     def _add_body(self, encoder: ObservationEncoder, config: ModelConfig) -> None: ...
@@ -99,7 +107,8 @@ class Model(nn.Module, ABC):
         self.policy = zeroed(config.hidden, self.distribution.params)
         guesses_masks = self.interface.masked and config.kind != "simulator"
         self.legal = zeroed(config.hidden, self.distribution.logits) if guesses_masks else None
-        self.value = MeanHead(config.hidden) if config.value == "mean" else BinnedHead(config.hidden, ratio=1.2)
+        binned = config.value == "bins"
+        self.value = BinnedHead(config.hidden, ratio=1.2) if binned else MeanHead(config.hidden, self.anchored)
 
     def _predict(self, output: Tensor) -> Prediction:
         hidden = self.policy_hidden(output)

@@ -91,16 +91,16 @@ class MeanHead(nn.Module):
     spread: Tensor
     error: Tensor
 
-    def __init__(self, inputs: int):
+    def __init__(self, inputs: int, error_trains_input: bool):
         super().__init__()
-        self.linear = zeroed(inputs, 2)
+        self.linear, self.error_trains_input = zeroed(inputs, 2), error_trains_input
         for name in ("centre", "spread", "error"):
             self.register_buffer(name, torch.zeros(1))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        if not hidden.requires_grad:
+        if self.error_trains_input or not hidden.requires_grad:
             return self.linear(hidden)
-        # A surprise gives the error's fit a huge gradient, which would crowd the policy out of the shared layers.
+        # A surprise gives the error's fit a huge gradient, which can crowd the policy out of the shared layers.
         return torch.stack([self.linear(hidden)[:, 0], self.linear(hidden.detach())[:, 1]], 1)
 
     def mean(self, output: Tensor) -> Tensor:

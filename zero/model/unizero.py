@@ -8,7 +8,7 @@ from torch import Tensor
 
 from zero.config import ModelConfig
 from zero.model.base import Prediction
-from zero.model.dynamics import build_dynamics
+from zero.model.dynamics import VectorDynamics, build_dynamics
 from zero.model.encoders import ActionEncoder, ObservationEncoder
 from zero.model.transformer import Transformer
 from zero.model.world_model import Transitions, WorldModel
@@ -19,6 +19,7 @@ class TransformerModel(WorldModel):
 
     def _add_body(self, encoder: ObservationEncoder, config: ModelConfig) -> None:
         self.dynamics = build_dynamics(encoder, config)
+        self.anchored = isinstance(self.dynamics, VectorDynamics)
         self.action_encoder = ActionEncoder(self.distribution, config.width)
         self.transformer = Transformer(config)
         self.burn_in = config.layers * (config.context - 1)

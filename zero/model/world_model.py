@@ -43,7 +43,7 @@ class WorldModel(Model):
             "reward": self._reward_loss(unrolled, column("reward")),
             "termination": _binary_loss(self.termination(outcome).view(-1), column("terminated")),
         }
-        if weight := config.latent_coef if isinstance(self.dynamics, LatentDynamics) else 1.0:
+        if weight := 1.0 if self.anchored else config.latent_coef:
             losses["next_state"] = weight * self.dynamics.loss(unrolled.state, outcome, unrolled.next_state)
         if self.turn is not None:
             losses["turn"] = _binary_loss(self.turn(outcome).view(-1), column("passed"))
@@ -51,10 +51,8 @@ class WorldModel(Model):
             losses["legal"] = _binary_loss(legal, column("mask")).mean(-1)
         return losses
 
-    def q_noise(self) -> float:
-        # While rewards stay away the value's error falls towards 0, but the errors of imagined steps do not.
-        error = super().q_noise()
-        return max(error, self.dynamics.noise * self.reward.reach.item()) if error else 0.0
+    def least_noise(self) -> float:
+        return self.dynamics.noise * self.reward.reach.item()
 
     def _add_hidden_layers(self, config: ModelConfig) -> None:
         super()._add_hidden_layers(config)

@@ -22,6 +22,8 @@ from zero.replay.segment import GameSegment
 # A fresh step is seen in every epoch and a replayed one in only one, so it counts for less in the value's loss.
 FRESH_VALUE_WEIGHT = 0.25
 MAX_REPLAY_RATIO = 1.5
+VALUE_COEFS = {True: 2.0, False: 0.3}  # by `Model.anchored`
+NOISE_SHARE = 0.15
 
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip_ratio: float, dual_clip: float | None) -> Tensor:
@@ -63,7 +65,8 @@ def compute_loss_ppo(batch: Minibatch, config: Config) -> tuple[Tensor, dict[str
         model_losses["loss/imagined"] = imitation @ on_policy + batch.mean(
             model.value.loss(value_output, batch["return"])
         )
-    loss = policy_loss + ppo.value_coef * value_loss + config.learn.model_coef * sum(model_losses.values())
+    value_coef = VALUE_COEFS[model.anchored] if ppo.value_coef is None else ppo.value_coef
+    loss = policy_loss + value_coef * value_loss + config.learn.model_coef * sum(model_losses.values())
     if ppo.entropy_coef:
         loss = loss - ppo.entropy_coef * entropy
     with torch.no_grad():
@@ -91,7 +94,7 @@ class PPOLearner(Learner):
         advantage, acted = self._bootstrap(segment, value, self.config.ppo.gae_lambda), segment["acted"]
         mean, deviation = advantage[acted].mean(), advantage[acted].std(dtype=np.float64)
         # A rollout that happens to hold no reward has advantages of mere noise, which must not be scaled up.
-        deviation = max(deviation, self.model.value_error.item())
+        deviation = max(deviation, NOISE_SHARE * self.model.least_noise())
         segment.targets |= {
             "advantage": advantage,
             "scaled_advantage": acted * (advantage - mean) / np.float32(deviation or 1),
