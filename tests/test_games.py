@@ -95,7 +95,8 @@ def test_values_equal_minimax_where_a_player_sometimes_moves_twice(rule):
         sign, actor = 1 - 2 * env.position.player, agent.actor()
         values = PerfectPlayer(env.game).move_values(env.game, env.position, rng)
         assert values == {move: sign * minimax((*moves, move)) for move in values}
-        assert values[actor.act(*shown)] == (best := sign * minimax(moves))
+        best = sign * minimax(moves)
+        assert values[actor.act(*shown)] == best
         found = actor.explain()
         assert found.q[found.choice] == pytest.approx(best, abs=0.05)
         seen.add(best)

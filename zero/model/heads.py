@@ -84,24 +84,22 @@ class BinnedHead(nn.Module):
 class MeanHead(nn.Module):
     """A value as one number, in units that follow the targets' mean and spread (van Hasselt et al. 2016).
 
-    A second output is the log of the error to expect at this state, relative to the error over all states.
+    With `weighs_states`, a second output is the log of the error to expect at this state, relative to the error over
+    all states. A surprise gives its fit a huge gradient, which only well-anchored shared layers withstand.
     """
 
     centre: Tensor
     spread: Tensor
     error: Tensor
 
-    def __init__(self, inputs: int, error_trains_input: bool):
+    def __init__(self, inputs: int, weighs_states: bool):
         super().__init__()
-        self.linear, self.error_trains_input = zeroed(inputs, 2), error_trains_input
+        self.linear, self.weighs_states = zeroed(inputs, 2), weighs_states
         for name in ("centre", "spread", "error"):
             self.register_buffer(name, torch.zeros(1))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        if self.error_trains_input or not hidden.requires_grad:
-            return self.linear(hidden)
-        # A surprise gives the error's fit a huge gradient, which can crowd the policy out of the shared layers.
-        return torch.stack([self.linear(hidden)[:, 0], self.linear(hidden.detach())[:, 1]], 1)
+        return self.linear(hidden)
 
     def mean(self, output: Tensor) -> Tensor:
         return output[:, 0] * self.spread + self.centre
@@ -110,11 +108,15 @@ class MeanHead(nn.Module):
         """The squared error, weighted so that a usual one has a gradient of about 1; and a Laplace fit to it."""
         miss, log_error = (self.mean(output) - target) / self.error, output[:, 1].clamp(min=LEAST_LOG_ERROR)
         squared = miss.square() * (0.5 * self.error / self.spread) * self.precision(output)
+        if not self.weighs_states:
+            return squared
         return squared + ERROR_FIT_WEIGHT * (miss.detach().abs() * (-log_error).exp() + log_error)
 
     def precision(self, output: Tensor) -> Tensor:
         """A weight for each state that falls as its returns get noisier."""
-        return 0.5 * (-output[:, 1].detach()).exp().clamp(0.1, 10)
+        return (
+            0.5 * (-output[:, 1].detach()).exp().clamp(0.1, 10) if self.weighs_states else torch.ones_like(output[:, 0])
+        )
 
     def cover(self, largest: float) -> None:
         """One number has room for any target."""

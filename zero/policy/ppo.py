@@ -23,7 +23,7 @@ from zero.replay.segment import GameSegment
 FRESH_VALUE_WEIGHT = 0.25
 MAX_REPLAY_RATIO = 1.5
 VALUE_COEFS = {True: 2.0, False: 0.3}  # by `Model.anchored`
-NOISE_SHARE = 0.15
+NOISE_SHARE = 0.5
 
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip_ratio: float, dual_clip: float | None) -> Tensor:
