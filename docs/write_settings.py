@@ -9,7 +9,8 @@ PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """# Settings
 
 Pass settings as `config={"ppo": {"clip_ratio": 0.1}}`, as `config={"ppo.clip_ratio": 0.1}`, or on the command line as
-`--set ppo.clip_ratio=0.1`. An unknown key, a value out of range or a setting without effect is an error.
+`--set ppo.clip_ratio=0.1`. An unknown key, a value out of range or a setting that the others leave without effect is
+an error. Some apply only to certain spaces, such as images or sampled actions.
 `replay` belongs to search mode and `ppo` to PPO mode; `search` applies wherever an agent plans.
 
 `make docs` writes this page from `zero/config.py` and `zero/presets.py`.
@@ -20,7 +21,7 @@ Pass settings as `config={"ppo": {"clip_ratio": 0.1}}`, as `config={"ppo.clip_ra
 LAYERS = """
 ## Presets
 
-These change the defaults above. An `algo` comes first, then the last two rows where they apply, then your settings.
+These change the defaults above. The last two rows come first where they apply, then the `algo`, then your settings.
 
 | Preset | Settings |
 |---|---|

@@ -175,6 +175,10 @@ def test_puct_explores_by_drawing_from_its_visits():
         (Corridor, "alphazero", {}, "needs a game"),
         ("openspiel:pig", "alphazero", {}, "game with chance"),
         ("openspiel:kuhn_poker", "alphazero", {}, "hidden information"),
+        ("pettingzoo:classic/rps-v2", "alphazero", {}, "hidden information"),
+        (NIM, "alphazero", {"observation.drop": "moves"}, "cannot name it"),
+        (Corridor, "muzero", {"replay.span": 1}, "replay.span=1"),
+        (Corridor, "muzero", {"model.chance_outcomes": 4}, "latent_coef must be above 0"),
         (NIM, "alphazero", {"learn.model_coef": 2}, "needs a learned model"),
         (NIM, "unizero", {"model.context": 2}, "context must be 1"),
         (Corridor, "unizero", {"model.value_prefix": 2}, "belongs to the recurrent model"),
@@ -191,6 +195,11 @@ def test_puct_explores_by_drawing_from_its_visits():
 def test_a_combination_that_makes_no_sense_is_refused(env, algo, config, message):
     with pytest.raises(ConfigError, match=message):
         zero.Agent(env, algo, config=config)
+
+
+def test_a_stored_setting_that_a_new_one_leaves_idle_is_dropped():
+    zero.Agent(Corridor, "efficientzero", config={"replay.importance": 0.4}).save("model.zero")
+    assert zero.Agent.load("model.zero", config={"replay.priority": 0}).config.replay.importance == 1
 
 
 def test_a_model_is_not_loaded_as_another_kind():

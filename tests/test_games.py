@@ -11,7 +11,7 @@ from pettingzoo.classic.tictactoe import tictactoe
 
 import zero
 from tests.envs import Corridor
-from tests.helpers import collect, learn, play, same_weights, small
+from tests.helpers import collect, learn, play, same_weights, scramble, small
 from zero import cli
 from zero.env.games.opponents import PerfectPlayer
 from zero.env.source import EnvSource
@@ -48,6 +48,17 @@ def targets_of(env_id, moves):
 def test_the_targets_of_a_win_alternate(env_id):
     assert targets_of(env_id, [0, 3, 1, 4, 2]) == [1, -1, 1, -1, 1]
     assert targets_of(env_id, [0, 3, 1, 4, 8, 5]) == [-1, 1, -1, 1, -1, 1]
+
+
+def test_random_moves_are_legal_and_no_return_reaches_back_past_one():
+    agent = small(NOUGHTS, "alphazero", {"search.epsilon": 0.4, "replay.td_lambda": 1.0})
+    scramble(agent.model)
+    segment = collect(agent, 60).collector.buffer.latest(60)
+    agent._trainer.learner.reanalyse(segment)
+    value, target = agent._policies.search.views(segment, None).value[:, :-1], segment["value_target"]
+    strayed, goes_on = segment["strayed"] & segment["acted"], (segment["acted"] & ~segment["terminated"])[:, :-1]
+    assert 0.15 < strayed[segment["acted"]].mean() < 0.4 and target[strayed] == pytest.approx(value[strayed])
+    assert segment["return"][:, :-1][goes_on] == pytest.approx(-target[:, 1:][goes_on], abs=1e-5)
 
 
 def test_a_target_keeps_its_sign_while_a_player_moves_again():
@@ -182,6 +193,9 @@ def test_chance_in_an_aec_game_is_noticed():
         ("openspiel:tiny_hanabi", {}, "not zero-sum"),
         ("pettingzoo:classic/nothing-v1", {}, "PettingZoo cannot build"),
         (lambda: pettingzoo.make("parallel", "classic/rps-v2"), {}, "parallel"),
+        ("openspiel:crossword", {}, "OpenSpiel"),
+        ("openspiel:nfg_game", {}, "cannot build"),
+        ("pettingzoo:butterfly/cooperative_pong-v6", {}, "same reward"),
         (NOUGHTS, {"eval_opponent": "best"}, "Unknown opponent"),
         (ZOO_NOUGHTS, {"eval_opponent": "mcts"}, "game of OpenSpiel"),
         ("openspiel:pig", {"eval_opponent": "perfect"}, "with chance"),
@@ -207,6 +221,20 @@ def test_a_person_plays_a_stored_agent_in_the_terminal(env_id):
     shown = CliRunner().invoke(cli.main, ["play", "model.zero", "--second"], typed, catch_exceptions=False).output
     assert shown.startswith("The agent plays") and "'nonsense' is not a legal move" in shown
     assert shown.endswith("The agent wins.\n") and "x" in shown
+
+
+def test_a_hidden_card_is_not_shown_to_the_person():
+    small("openspiel:liars_dice", "muzero").save("model.zero")
+    typed = "".join(f"{move}\n" for move in range(13))
+    shown = CliRunner().invoke(cli.main, ["play", "model.zero"], typed, catch_exceptions=False).output
+    assert "The agent has moved." in shown and "The agent plays" not in shown
+
+
+def test_a_games_own_settings_are_accepted_and_its_strength_can_be_set():
+    agent = zero.Agent(NOUGHTS, "alphazero")
+    assert zero.Agent(NOUGHTS, "alphazero", config=agent.config.model_dump()).config == agent.config
+    agent.save("model.zero")
+    assert zero.Agent.load("model.zero", config={"search.simulations": 7}).explain().visits.sum() == 7
 
 
 def test_one_model_is_scored_against_another():

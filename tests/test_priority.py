@@ -90,7 +90,7 @@ def test_old_steps_take_one_step_returns_and_the_searchs_value():
     searched = policy.search(type(view)(*(field[0, :-1] for field in view)), segment["mask"][0], None, False).value
     trainer.learner.reanalyse(segment)
     one_step = segment["reward"] + agent.config.discount * view.value[:, 1:] * ~segment["terminated"]
-    (old, new), returns, target = segment["acted"], segment["return"], segment["search_value"]
+    (old, new), returns, target = segment["acted"], segment["return"], segment["value_target"]
     assert returns[0, old] == pytest.approx(one_step[0, old], abs=1e-5)
     assert returns[1, new] != pytest.approx(one_step[1, new], abs=1e-3)
     assert target[0, old] == pytest.approx(searched[old], abs=1e-2) and (target[1] == returns[1]).all()

@@ -43,6 +43,7 @@ OWN = {
         "search.candidates": 3,
         "search.q_floor": 9.0,
         "search.prior_weight": 0.1,
+        "search.epsilon": 0.3,
         "replay.capacity": 64,
         "replay.ratio": 3,
         "replay.span": 5,

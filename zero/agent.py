@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -38,6 +38,7 @@ from zero.worker.trainer import Callback, Trainer
 from zero.worker.video import filming
 
 Settings = Mapping[str, Any]
+Rival: TypeAlias = "OpponentLike | Agent | None"
 SMALL_MODEL_WEIGHTS = 200_000
 
 
@@ -161,14 +162,14 @@ class Agent:
         return self
 
     def evaluate(
-        self, episodes: int = 10, seed: int = 0, pure_policy: bool | None = None, opponent: OpponentLike | None = None
+        self, episodes: int = 10, seed: int = 0, pure_policy: bool | None = None, opponent: Rival = None
     ) -> Evaluation:
         """Play without exploration, episode i being seeded with `seed + i`.
 
         `pure_policy` overrides `eval_with_pure_policy`: True skips the search and False uses it. In a game of two
         players the agent moves first where that seed is even, and `opponent` overrides `eval_opponent`.
         """
-        return self._task.evaluate(pure_policy, *_episodes(episodes, seed), opponent=opponent)
+        return self._task.evaluate(pure_policy, *_episodes(episodes, seed), opponent=self._opponent(opponent))
 
     def deploy(
         self, video: PathLike | None = None, episodes: int = 1, seed: int = 0, pure_policy: bool | None = None
@@ -184,9 +185,9 @@ class Agent:
             envs = EnvBatch([env], self.model.interface)
             return self._task.evaluate(pure_policy, *_episodes(episodes, seed), watch, envs)
 
-    def make_env(self, opponent: OpponentLike | None = None) -> gym.Env:
+    def make_env(self, opponent: Rival = None) -> gym.Env:
         """A new environment like those of `evaluate`, for a loop of your own."""
-        return self._task.for_evaluation(opponent).make()
+        return self._task.for_evaluation(self._opponent(opponent)).make()
 
     def collect_data(
         self, episodes: int, path: PathLike | None = None, seed: int = 0, pure_policy: bool | None = None
@@ -227,6 +228,12 @@ class Agent:
         """Close the training environments, which otherwise last as long as the agent."""
         if "_trainer" in vars(self):
             self._trainer.close()
+
+    def _opponent(self, given: Rival) -> OpponentLike | None:
+        if not isinstance(given, Agent):
+            return given
+        given.model.interface.refuse_other_spaces(self.model.interface)
+        return given.actor().act
 
     def _adopt(self, record: ModelRecord, env: EnvLike | None, run: RunDir | None, seen: Probe | None = None) -> None:
         self._record, self._run = record, run

@@ -147,12 +147,9 @@ def resume(run_dir: str, env: str | None, max_env_step: int | None, episodes: in
 @playing_options
 def evaluate(episodes: int, opponent: str | None, seed: int, pure_policy: bool | None, **options: Any) -> None:
     """Score a model file, or the latest model of a run."""
-    agent, rival = _load(**options), opponent
-    if opponent and Path(opponent).expanduser().exists():
-        other = _load(**options | {"model": opponent, "settings": {}})
-        other.model.interface.refuse_other_spaces(agent.model.interface)
-        rival = other.actor().act  # type: ignore[assignment]
-    click.echo(agent.evaluate(episodes, seed, pure_policy, rival))
+    stored = opponent and Path(opponent).expanduser().exists()
+    rival = _load(**options | {"model": opponent, "settings": {}}) if stored else opponent
+    click.echo(_load(**options).evaluate(episodes, seed, pure_policy, rival))
 
 
 @main.command()

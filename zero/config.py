@@ -81,6 +81,9 @@ class SearchConfig(Section):
         int, _about("Actions sampled at a node, where the space is not enumerated.", ge=2, le=1024)
     ] = 8
     q_floor: Annotated[float, _about("Gaps in q below this share of the value error are not scaled up.", gt=0)] = 0.15
+    epsilon: Annotated[
+        float, _about("Share of training steps that take any action of the root instead of the search's.", ge=0, lt=1)
+    ] = 0.0
     prior_weight: Annotated[
         float, _about("Factor on the policy's logits in the tree; below 1 it keeps exploring.", gt=0, le=1)
     ] = 0.9

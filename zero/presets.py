@@ -20,24 +20,36 @@ PRESETS: dict[str, Layer] = {
     "efficientzero": {
         "model": {"kind": "recurrent", "value_prefix": 4},
         "learn": {"chunk": 4},
-        "replay": {"priority": 0.6, "stale_after": 60_000, "search_value_after": 15_000, "augment": True},
+        "replay": {
+            "reanalyse": None,
+            "priority": 0.6,
+            "stale_after": 60_000,
+            "search_value_after": 15_000,
+            "augment": True,
+        },
     },
     "stochastic_muzero": {
         "model": {"kind": "recurrent", "chance_outcomes": 8},
         "learn": {"chunk": 4},
         "search": {"simulations": 16},
     },
-    "alphazero": {"model": {"kind": "simulator"}},
+    # Its search has true rules, so it needs no random moves to learn them, and fewer passes over each step.
+    "alphazero": {
+        "model": {"kind": "simulator", "width": 128},
+        "learn": {"batch_size": 512},
+        "search": {"simulations": 32, "epsilon": 0.0},
+        "replay": {"ratio": 8.0},
+    },
 }
-# These go on top of a preset: the first in a game of two players, and the second with `collect_with_pure_policy`.
+# These go under a preset: the first in a game of two players, and the second with `collect_with_pure_policy`.
 SELF_PLAY: Layer = {
     "discount": 1.0,
     "num_envs": 64,
     "checkpoint_every": 50_000,
-    "model": {"context": 1, "width": 128, "hidden": 256},
-    "learn": {"rollout": 16, "batch_size": 512, "learning_rate": 2e-3},
-    "search": {"simulations": 32, "eval_simulations": 200, "prior_weight": 0.7, "q_floor": 1.0},
-    "replay": {"capacity": 100_000, "ratio": 8.0, "reanalyse": 0.0},
+    "model": {"context": 1, "hidden": 256},
+    "learn": {"rollout": 16, "learning_rate": 2e-3},
+    "search": {"simulations": 16, "eval_simulations": 200, "prior_weight": 0.7, "q_floor": 1.0, "epsilon": 0.25},
+    "replay": {"capacity": 100_000, "reanalyse": 0.0},
 }
 PPO_MODE: Layer = {
     "eval_with_pure_policy": True,
@@ -70,6 +82,10 @@ def known_algo(algo: str) -> str:
     return name
 
 
+def defaults(algo: str, ppo_mode: bool, two_players: bool) -> Layer:
+    return merge(merge(SELF_PLAY if two_players else {}, PPO_MODE if ppo_mode else {}), PRESETS[algo])
+
+
 def resolve(
     algo: str,
     settings: Mapping[str, Any] | None = None,
@@ -78,22 +94,22 @@ def resolve(
 ) -> Config:
     """The preset of `algo` with `settings` on top. A misspelt key may have been meant as one of `other_keys`.
 
-    Until the environment has been seen `two_players` is None, and the checks that depend on it wait.
+    Until the environment has been seen `two_players` is None, and only each setting alone is checked.
     """
     algo = known_algo(algo)
-    base = merge(PRESETS[algo], SELF_PLAY if two_players else {})
-    if validate(merge(base, settings), other_keys).collect_with_pure_policy:
-        base = merge(base, PPO_MODE)
-    elif algo == "unizero_ppo":
+    ppo_mode = validate(merge(PRESETS[algo], settings), other_keys).collect_with_pure_policy
+    if algo == "unizero_ppo" and not ppo_mode:
         raise ConfigError("collect_with_pure_policy=False contradicts algo 'unizero_ppo'; use 'unizero'.")
-    config, usual = validate(merge(base, settings)), dict(flatten(validate(base)))
+    config = validate(merge(defaults(algo, ppo_mode, bool(two_players)), settings))
+    usual = dict(flatten(validate(defaults(algo, ppo_mode, bool(two_players)))))
     if config.model.kind != usual["model.kind"]:
         raise ConfigError(f"model.kind={config.model.kind!r} contradicts algo {algo!r}; use {algo_of(config)!r}.")
-    idle = idle_settings(config, two_players)
-    for name, value in flatten(config):
-        if name in idle and value != usual[name]:
-            raise ConfigError(f"{name} has no effect on {algo_of(config)!r}; {idle[name]}.")
-    refuse_contradictions(config, two_players)
+    if two_players is not None:
+        idle = idle_settings(config, two_players)
+        for name, value in flatten(config):
+            if name in idle and value != usual[name]:
+                raise ConfigError(f"{name} has no effect on {algo_of(config)!r}; {idle[name]}.")
+        refuse_contradictions(config, two_players)
     return config
 
 
@@ -101,21 +117,25 @@ def carry_over(stored: Config, algo: str | None, settings: Mapping[str, Any] | N
     """The settings of a stored model, in the mode that `algo` or `settings` name and with `settings` on top."""
     own = algo_of(stored).removesuffix("_ppo")
     name = known_algo(algo or own)
-    if name.removesuffix("_ppo") != own:
+    if validate(PRESETS[name]).model.kind != stored.model.kind:
         raise ConfigError(f"This is a model of {own}, which {name} cannot use.")
     default = name == "unizero_ppo" if algo else stored.collect_with_pure_policy
-    flag = {"collect_with_pure_policy": merge({}, settings).get("collect_with_pure_policy", default)}
-    same_mode = validate(flag).collect_with_pure_policy == stored.collect_with_pure_policy
-    # Idle settings hold the defaults of the release that wrote the file, which may not be today's.
-    dropped = MACHINE_SETTINGS | set(idle_settings(stored, two_players))
+    asked = merge({"collect_with_pure_policy": default}, settings)
+    flag = validate({"collect_with_pure_policy": asked["collect_with_pure_policy"]}).collect_with_pure_policy
     kept = {
         key: value
         for key, value in flatten(stored)
-        if key not in dropped and (same_mode or key.partition(".")[0] in MODEL_SETTINGS or key == "learn.chunk")
+        if flag == stored.collect_with_pure_policy or key.partition(".")[0] in MODEL_SETTINGS or key == "learn.chunk"
     }
-    config = resolve(name, merge(merge(flag, kept), settings), two_players=two_players)
+    if isinstance(search := asked.get("search"), Mapping) and "simulations" in search:
+        kept["search.eval_simulations"] = None  # or the new number would not be the one that the model plays with
+    # Idle settings hold the defaults of the release that wrote the file, which may not be today's.
+    merged = validate(merge(merge({}, kept), asked))
+    dropped = MACHINE_SETTINGS.union(*(idle_settings(config, two_players) for config in (stored, merged)))
+    kept = {key: value for key, value in kept.items() if key not in dropped}
+    config = resolve(name, merge(merge({}, kept), asked), two_players=two_players)
     changed = {key for key, _ in set(_structure(config)) ^ set(_structure(stored))}
-    if changed - dropped:
+    if changed - set(idle_settings(stored, two_players)):
         raise ConfigError("The `model` and `observation` settings of a trained model cannot be changed.")
     return config
 

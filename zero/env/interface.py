@@ -41,7 +41,7 @@ class Interface:
         reading = config.observation
         if game:
             # Only a search on the game's own rules needs its moves.
-            drop = reading.drop + (MOVES_KEY,) * (config.model.kind != "simulator")
+            drop = reading.drop + (MOVES_KEY,) * (config.model.kind != "simulator") + ("player",) * (game.players == 1)
             channels = game.channels if reading.channels == "auto" else reading.channels
             reading = ObservationConfig(drop=drop, channels=channels)
         self.observations = ObservationCodec(observation_space, reading, game=bool(game))
@@ -64,7 +64,7 @@ class Interface:
             [
                 (leaf.path, leaf.space if leaf.kind == "category" else (leaf.space.shape, leaf.space.dtype))
                 for leaf in side.observations.leaves
-                if leaf.kind != "moves"
+                if leaf.kind != "moves" or len(self.observations.leaves) == len(env.observations.leaves)
             ]
             for side in (self, env)
         )

@@ -11,7 +11,7 @@ from zero.config import Config
 from zero.env.batch import STEP, TRAINING_SEEDS, EnvBatch
 from zero.env.games.play import SelfPlay
 from zero.env.interface import GameTraits, Interface, find_mask
-from zero.env.observations import check_dropped_keys
+from zero.env.observations import MOVES_KEY, check_dropped_keys
 from zero.env.source import EnvSource
 from zero.errors import ConfigError, EnvError
 
@@ -52,6 +52,8 @@ def _game_traits(env: gym.Env, config: Config) -> GameTraits | None:
                 "alphazero searches a game's own rules, so it needs a game of OpenSpiel or PettingZoo, such as "
                 "'openspiel:connect_four'. For any other environment use muzero or unizero, which learn the rules."
             )
+        if MOVES_KEY in config.observation.drop:
+            raise ConfigError(f"alphazero builds its positions from {MOVES_KEY!r}, so observation.drop cannot name it.")
         if game.uncertainty:
             raise ConfigError(f"alphazero cannot search a game with {game.uncertainty}; use stochastic_muzero.")
     return GameTraits(game.players, game.channels) if game else None

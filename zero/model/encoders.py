@@ -113,6 +113,8 @@ class UserBranch(Branch):
     def __init__(self, module: nn.Module, codec: ObservationCodec, hidden: int):
         super().__init__()
         self.module, self.codec = module.eval(), codec
+        unread = {leaf.path for leaf in codec.leaves if leaf.kind == "moves"}
+        self.space = nested.prune(codec.space, unread.__contains__)
         with torch.no_grad():
             output = self._run([torch.from_numpy(leaf) for leaf in codec.empty(2)])
         if not (isinstance(output, Tensor) and output.ndim == 2 and len(output) == 2):
@@ -124,9 +126,8 @@ class UserBranch(Branch):
         values = {
             leaf.path: value.long() if leaf.kind == "category" else value.float()
             for leaf, value in zip(self.codec.leaves, observation, strict=True)
-            if leaf.kind != "moves"
         }
-        return self.module(nested.assemble(self.codec.space, values))
+        return self.module(nested.assemble(self.space, values))
 
     def forward(self, observation: Sequence[Tensor]) -> Tensor:
         return self.linear(self._run(observation))

@@ -75,6 +75,9 @@ class RecurrentModel(WorldModel):
     def cover(self, reward: np.ndarray) -> None:
         super().cover(reward * (self.prefix.horizon if self.prefix else 1))
 
+    def least_noise(self) -> float:
+        return super().least_noise() / (self.prefix.horizon if self.prefix else 1)
+
     def _advance(self, memory: Tensor, outcome: Tensor) -> tuple[Tensor, Tensor]:
         """The next memory, and the reward on the way."""
         state = self.dynamics.predict(memory[:, : self.width], outcome)

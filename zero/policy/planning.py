@@ -25,7 +25,7 @@ REANALYSED = 0.25
 def compute_loss_search(batch: Minibatch, config: Config, sampled: bool) -> tuple[Tensor, dict[str, Tensor]]:
     """The policy, value and world-model losses, summed; and the metrics."""
     model, distribution = batch.model, batch.model.distribution
-    target = batch["search_value" if "search_value" in batch.chunks.targets else "return"]
+    target = batch["value_target"]
 
     def imitate(params: Tensor, value_output: Tensor) -> tuple[Tensor, Tensor]:
         log_prob = distribution.log_prob(params, batch["candidates"])
@@ -89,11 +89,17 @@ class PlanningLearner(Learner):
             policy[at], candidates[at], found[at] = result.policy, roots.actions, result.value
         segment.targets |= {"policy": policy, "candidates": candidates}
         age = np.reshape(segment.age, (-1, 1))
-        error = self._bootstrap(segment, view.value, shortened(replay.td_lambda, replay.span, age, replay.stale_after))
+        td_lambda = shortened(replay.td_lambda, replay.span, age, replay.stale_after)
+        if strays := "strayed" in segment.columns:
+            # What follows a random action says nothing of the steps before it, so they bootstrap there (Watkins 1989).
+            td_lambda = td_lambda * ~segment.columns["strayed"][:, segment.burn_in + 1 :]
+        error, target = self._bootstrap(segment, view.value, td_lambda), segment["return"]
+        if strays:
+            target = np.where(segment["strayed"], view.value[:, :-1], target)
         if replay.search_value_after is not None:
-            searched = chosen & (age >= replay.search_value_after)
-            segment.targets["search_value"] = target = np.where(searched, found, segment["return"])
+            target = np.where(chosen & (age >= replay.search_value_after), found, target)
             self.model.value.cover(float(np.abs(target).max()))
+        segment.targets["value_target"] = target  # of the state; the return is that of the action taken
         return error
 
     def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None:

@@ -56,10 +56,17 @@ class SearchPolicy(Policy):
         choice = result.action
         if rng is not None and self.config.rule == "puct":  # it explores by drawing from the visits
             choice = (result.visits.cumsum(1) > rng.integers(self.config.simulations, size=(len(mask), 1))).argmax(1)
+        columns = {"value": result.value, "policy": result.policy, "candidates": view.actions}
+        if self.config.epsilon:
+            columns["strayed"] = strayed = np.zeros(len(mask), bool)
+            if rng is not None:
+                drawn = (rng.random(view.logits.shape) * (self.sampled or mask)).argmax(1)
+                strayed[:] = (rng.random(len(mask)) < self.config.epsilon) & (drawn != choice)
+                choice = np.where(strayed, drawn, choice)
         action = view.actions[np.arange(len(mask)), choice]
         if rng is None and self.sampled:
             action = consensus(view.actions, result.policy, len(self.model.distribution.choices))
-        return {"action": action, "value": result.value, "policy": result.policy, "candidates": view.actions}
+        return {"action": action} | columns
 
     def search(self, view: View, mask: np.ndarray, rng: np.random.Generator | None, explore: bool) -> mcts.Result:
         (state, legal), logits, count = self._roots(view, mask), view.logits, view.logits.shape[1]

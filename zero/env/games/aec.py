@@ -25,7 +25,7 @@ TRIAL_GAMES, TRIAL_MOVES = 4, 16
 def load(name: str, parameters: dict[str, Any]) -> pettingzoo.AECEnv:
     try:
         return pettingzoo.make("aec", name, **parameters)
-    except (PettingZooRegistryError, TypeError) as error:
+    except (PettingZooRegistryError, ImportError, TypeError) as error:
         raise EnvError(f"PettingZoo cannot build {name!r}: {error}") from None
 
 
@@ -55,11 +55,14 @@ class AECGame(Game):
         self._wrapped = isinstance(seen, spaces.Dict) and set(seen.spaces) == {"observation", MASK_KEY}
         self.board_space = seen["observation"] if self._wrapped else seen
         self.channels = "last" if self._wrapped else "auto"
+        self.frames_per_second = env.metadata.get("render_fps")
         self._at: tuple[int, tuple[int, ...]] | None = None
 
     @cached_property
     def uncertainty(self) -> str | None:
-        """Chance shows when the same moves under another seed give another board. Hidden moves do not show."""
+        """Chance shows when the same moves under another seed give another board. Few hidden moves show."""
+        if self.env.metadata.get("is_parallelizable"):  # the players really move at once
+            return "hidden information"
         rng = np.random.default_rng(0)
         for _ in range(TRIAL_GAMES):
             ours, theirs = self.start(rng), self.start(rng)
@@ -80,6 +83,10 @@ class AECGame(Game):
         self._go_to(position.state, moves := (*position.moves, action))
         rewards = [float(self.env.rewards[agent]) for agent in self.agents]
         own = rewards[position.player]
+        if self.players == 2 and rewards[0] == rewards[1] != 0:
+            raise EnvError(
+                "This game pays both players the same reward. Self-play needs one's gain to be the other's loss."
+            )
         return self._position(position.state, moves, own if self.players == 1 else own - sum(rewards) / 2)
 
     def describe(self, position: Position) -> str:

@@ -31,15 +31,18 @@ def load(text: str, parameters: dict[str, Any]) -> pyspiel.Game:
         given.pop("name")
         view = {MOVERS_VIEW: True} if MOVERS_VIEW in kinds[name].parameter_specification else {}
         return pyspiel.load_game(name, view | given)
-    except (pyspiel.SpielError, TypeError) as error:
+    except (pyspiel.SpielError, LookupError, TypeError) as error:
         raise EnvError(f"OpenSpiel cannot build {text!r} with {parameters}: {str(error)[:500]}") from None
 
 
 class OpenSpielGame(Game):
     def __init__(self, game: pyspiel.Game):
         self.game, kind = game, game.get_type()
-        self.players, self.actions = game.num_players(), game.num_distinct_actions()
         _refuse_unsupported(game)
+        try:
+            self.players, self.actions = game.num_players(), game.num_distinct_actions()
+        except pyspiel.SpielError as error:
+            raise EnvError(f"OpenSpiel's {kind.short_name} has no fixed set of actions: {error}") from None
         self._observer = make_observation(game)
         self._board = self._observer.tensor.reshape(game.observation_tensor_shape())
         self.board_space = spaces.Box(-np.inf, np.inf, self._board.shape, np.float32)
@@ -66,7 +69,11 @@ class OpenSpielGame(Game):
         return self._arrive(state, 0, 0.0, tuple(moves), rng)
 
     def describe(self, position: Position) -> str:
-        return str(position.state) if self._open else position.state.observation_string(position.player)
+        state, player = position.state, position.player
+        if self._open:
+            return str(state)
+        observable = self.game.get_type().provides_observation_string
+        return state.observation_string(player) if observable else state.information_state_string(player)
 
     def name(self, position: Position, action: int) -> str:
         return position.state.action_to_string(position.player, action)

@@ -33,7 +33,7 @@ def choose_opponent(given: OpponentLike, game: Game) -> Opponent:
         return lambda env: bot(env.position, env.np_random)
     raise ConfigError(
         f"Unknown opponent {given!r}. Choose 'random', 'perfect', 'mcts' or 'mcts:N' with N from 2 to "
-        f"{MAX_SIMULATIONS:,} simulations, or pass a function from an observation and an info to a move."
+        f"{MAX_SIMULATIONS:,} simulations, or pass an Agent, or a function from an observation and an info to a move."
     )
 
 

@@ -23,7 +23,7 @@ class SelfPlay(gym.Env):
     position: Position
 
     def __init__(self, game: Game):
-        self.game = game
+        self.game, self.metadata = game, {"render_modes": [], "render_fps": game.frames_per_second}
         self.action_space = spaces.Discrete(game.actions)
         dtype = np.int16 if game.actions < 2**15 else np.int32
         self._no_moves = np.full(game.max_moves, -1, dtype)

@@ -29,6 +29,7 @@ class Game(ABC):
     board_space: Space
     channels: Literal["auto", "first", "last"]  # where a board of planes keeps them
     max_moves: int
+    frames_per_second: float | None = None
 
     @property
     @abstractmethod
