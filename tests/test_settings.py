@@ -71,7 +71,7 @@ OF_EFFICIENTZERO = {
     "model.layers": 2,
     "model.value_prefix": 2,
     "model.chance_outcomes": 2,
-    "learn.latent_coef": 1.0,
+    "learn.latent_coef": 3.0,
     "replay.importance": 0.2,
     "replay.augment": False,
 }

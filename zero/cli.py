@@ -148,7 +148,7 @@ def resume(run_dir: str, env: str | None, max_env_step: int | None, episodes: in
 def evaluate(episodes: int, opponent: str | None, seed: int, pure_policy: bool | None, **options: Any) -> None:
     """Score a model file, or the latest model of a run."""
     stored = opponent and Path(opponent).expanduser().exists()
-    rival = _load(**options | {"model": opponent, "settings": {}}) if stored else opponent
+    rival = _load(str(opponent), options["env"], {}, options["env_kwargs"]) if stored else opponent
     click.echo(_load(**options).evaluate(episodes, seed, pure_policy, rival))
 
 

@@ -19,7 +19,7 @@ PRESETS: dict[str, Layer] = {
     "muzero": RECURRENT,
     "efficientzero": {
         "model": {"kind": "recurrent", "value_prefix": 4},
-        "learn": {"chunk": 4},
+        "learn": {"chunk": 4, "latent_coef": 1.0},
         "replay": {
             "reanalyse": None,
             "priority": 0.6,
@@ -37,7 +37,7 @@ PRESETS: dict[str, Layer] = {
     "alphazero": {
         "model": {"kind": "simulator", "width": 128},
         "learn": {"batch_size": 512},
-        "search": {"simulations": 32, "epsilon": 0.0},
+        "search": {"simulations": 32, "eval_simulations": 200, "epsilon": 0.0},
         "replay": {"ratio": 8.0},
     },
 }
@@ -48,7 +48,7 @@ SELF_PLAY: Layer = {
     "checkpoint_every": 50_000,
     "model": {"context": 1, "hidden": 256},
     "learn": {"rollout": 16, "learning_rate": 2e-3},
-    "search": {"simulations": 16, "eval_simulations": 200, "prior_weight": 0.7, "q_floor": 1.0, "epsilon": 0.25},
+    "search": {"simulations": 16, "eval_simulations": 32, "prior_weight": 0.7, "q_floor": 1.0, "epsilon": 0.25},
     "replay": {"capacity": 100_000, "reanalyse": 0.0},
 }
 PPO_MODE: Layer = {

@@ -12,7 +12,7 @@ from open_spiel.python.observation import make_observation
 from zero.env.games.rules import Game, Position
 from zero.errors import EnvError
 
-Kind = pyspiel.GameType
+Kind, TERMINAL = pyspiel.GameType, int(pyspiel.PlayerId.TERMINAL)
 # A board drawn from the mover's side looks the same to both players, which halves what there is to learn.
 MOVERS_VIEW = "egocentric_obs_tensor"
 BOT_EXPLORATION, BOT_MEGABYTES = 2.0, 1000  # as in OpenSpiel's own example
@@ -49,6 +49,7 @@ class OpenSpielGame(Game):
         self.channels = "first" if game.observation_tensor_layout() == pyspiel.TensorLayout.CHW else "last"
         self.max_moves = game.max_game_length()
         self._chancy = kind.chance_mode != Kind.ChanceMode.DETERMINISTIC
+        self._pays_early = kind.reward_model != Kind.RewardModel.TERMINAL
         self._open = kind.information == Kind.Information.PERFECT_INFORMATION
 
     @property
@@ -60,7 +61,8 @@ class OpenSpielGame(Game):
 
     def play(self, position: Position, action: int, rng: np.random.Generator) -> Position:
         state, mover = position.state, position.player
-        return self._arrive(state.child(action), mover, self._lead(state, mover), (*position.moves, action), rng)
+        lead = self._lead(state, mover) if self._pays_early else 0.0
+        return self._arrive(state.child(action), mover, lead, (*position.moves, action), rng)
 
     def replay(self, moves: Sequence[int], rng: np.random.Generator) -> Position:
         state = self.game.new_initial_state()
@@ -99,11 +101,13 @@ class OpenSpielGame(Game):
         while self._chancy and state.is_chance_node():
             outcomes, chances = zip(*state.chance_outcomes(), strict=True)
             state.apply_action(outcomes[np.searchsorted(np.cumsum(chances[:-1]), rng.random(), "right")])
-        over = state.is_terminal()
-        player = (mover + 1) % self.players if over else state.current_player()
+        # This runs for each node of a search, and every call into OpenSpiel counts.
+        over = (player := state.current_player()) == TERMINAL
+        player = (mover + 1) % self.players if over else player
         self._observer.set_from(state, player)
         legal = [0] * self.actions if over else state.legal_actions_mask()
-        return Position(self._board.copy(), legal, player, self._lead(state, mover) - lead, over, False, moves, state)
+        reward = self._lead(state, mover) - lead if over or self._pays_early else 0.0
+        return Position(self._board.copy(), legal, player, reward, over, False, moves, state)
 
 
 def _refuse_unsupported(game: pyspiel.Game) -> None:
