@@ -11,6 +11,7 @@ from zero.model.normaliser import Normaliser
 from zero.ops.distribution import Distribution
 from zero.ops.returns import explained_variance
 from zero.ops.two_hot import expectation, geometric_bins, two_hot
+from zero.policy.optimiser import AdamW
 
 
 def test_two_hot_by_hand():
@@ -109,3 +110,15 @@ def test_a_mean_head_learns_means_and_errors_and_keeps_them_when_its_units_move(
     head.fit(np.array([-5000.0, 0.0]), 2.0)
     assert head.spread > 500
     assert head.mean(head(hidden))[:2].tolist() == pytest.approx([1000, 1020], abs=0.01)
+
+
+def test_the_optimiser_steps_as_torchs_own_does():
+    ours, theirs = ([torch.nn.Parameter(torch.ones(shape)) for shape in (3, (2, 2))] for _ in range(2))
+    groups = [{"params": theirs[:1], "weight_decay": 0}, {"params": theirs[1:], "weight_decay": 0.3}]
+    optimiser, reference = AdamW(ours, 0.3), torch.optim.AdamW(groups, 0.1, (0.9, 0.99), 1e-6)
+    for step in range(5):
+        for first, second in zip(ours, theirs, strict=True):
+            first.grad = second.grad = torch.arange(first.numel()).view_as(first).sin() + step
+        optimiser.step(0.1)
+        reference.step()
+    torch.testing.assert_close(ours, theirs)

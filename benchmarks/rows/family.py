@@ -50,11 +50,11 @@ FAMILY = [
         "CartPole-v1, MuZero",
         {
             "zero": zero("muzero", CARTPOLE, 15_000, eval_every=1000, stop_at=200),
-            "lightzero": lightzero("MuZero", algo="muzero", max_seconds=1200),
+            "lightzero": lightzero("MuZero", algo="muzero", max_seconds=200),
         },
         race("lightzero", 200, ">= 30"),
-        THREE,
-        "As `cartpole_search`, with LightZero's own MuZero config and at most 20 minutes.",
+        (0, 1),
+        "As `cartpole_search`, with LightZero's own MuZero config, stopped at 200 CPU seconds.",
         quick={"zero": {}},
     ),
     Row(

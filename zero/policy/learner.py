@@ -13,6 +13,7 @@ from zero.config import Config
 from zero.errors import NonFiniteError
 from zero.model.base import Model
 from zero.ops.returns import explained_variance, gae
+from zero.policy.optimiser import AdamW
 from zero.replay.buffer import ReplayBuffer
 from zero.replay.segment import GameSegment, observation_names
 
@@ -66,14 +67,7 @@ class Learner(ABC):
     def __init__(self, model: Model, config: Config, rng: np.random.Generator):
         self.model, self.config, self.rng = model, config, rng
         self._parameters = [p for p in model.parameters() if p.requires_grad]
-        groups = [
-            {
-                "params": [p for p in self._parameters if p.ndim > 1],
-                "weight_decay": config.learn.weight_decay,
-            },
-            {"params": [p for p in self._parameters if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), eps=1e-6, fused=True)
+        self.optimizer, self._rate = AdamW(self._parameters, config.learn.weight_decay), 0.0
         self._history: dict[str, list[float]] = defaultdict(list)
 
     @property
@@ -86,30 +80,20 @@ class Learner(ABC):
 
     def learn(self, buffer: ReplayBuffer, ticks: int, progress: float) -> dict[str, float]:
         """One round, after `ticks` new ticks that began at share `progress` of the budget. Returns metrics."""
-        rate = self.config.learn.learning_rate * (1 - progress)
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate
+        self._rate = self.config.learn.learning_rate * (1 - progress)
         self._history.clear()
         fresh = buffer.latest(ticks)
         if fresh["acted"].any():
             self.model.cover(fresh["reward"])
             self._learn(buffer, fresh)
         means = {name: sum(values) / len(values) for name, values in self._history.items()}
-        return means | {"learning_rate": rate}
+        return means | {"learning_rate": self._rate}
 
     def state(self) -> dict[str, np.ndarray]:
-        moments = self.optimizer.state_dict()["state"]
-        return {f"{i}/{name}": t.cpu().numpy() for i, state in moments.items() for name, t in state.items()}
+        return self.optimizer.state()
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
-        moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        for key, array in arrays.items():
-            index, name = key.split("/")
-            moments[int(index)][name] = torch.tensor(array)
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": dict(moments)})
-        for parameter, state in self.optimizer.state.items():
-            if not parameter.shape == state["exp_avg"].shape == state["exp_avg_sq"].shape:
-                raise ValueError("the optimiser's state does not fit the model")
+        self.optimizer.restore(arrays)
 
     def _fit_statistics(self, fresh: GameSegment) -> None:
         acted = fresh["acted"]
@@ -155,4 +139,4 @@ class Learner(ABC):
             if not math.isfinite(value := tensor.item()):
                 raise NonFiniteError(f"The learner's {name} is {value}. A lower learn.learning_rate may help.")
             self._history[name].append(value)
-        self.optimizer.step()
+        self.optimizer.step(self._rate)
