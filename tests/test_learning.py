@@ -147,6 +147,11 @@ def test_the_context_is_used_as_memory(algo):
     learn(Recall, algo, 0.95, episodes=20)
 
 
+def test_an_observation_that_cannot_be_predicted_is_still_read(algo):
+    # Always guessing the same way scores 0, and the best play about 0.49.
+    learn("popgym-HigherLowerEasy-v0", algo, 0.4, episodes=20)
+
+
 def test_blackjack_trains_as_it_is(algo):
     # Playing at random scores -0.39, always sticking -0.18, and the best play -0.04.
     learn("Blackjack-v1", algo, -0.1, episodes=1500)

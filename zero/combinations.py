@@ -39,7 +39,7 @@ def refuse_contradictions(config: Config, two_players: bool) -> None:
                 f"A recurrent model cannot unroll further than {name}={length}, which must be at least 2 and at "
                 f"least model.value_prefix={model.value_prefix}."
             )
-    if model.chance_outcomes and not learn.latent_coef:
+    if model.chance_outcomes and learn.latent_coef == 0:
         raise ConfigError("Chance outcomes are learned from the next latent, so learn.latent_coef must be above 0.")
     if two_players and model.kind == "transformer" and model.context > 1:
         raise ConfigError("In a game of two players model.context must be 1: an agent sees only its own turns.")

@@ -67,8 +67,9 @@ class LearnConfig(Section):
     max_grad_norm: Annotated[float, _about("A longer gradient is scaled to this length.", gt=0)] = 2.0
     model_coef: Annotated[float, _about("Weight of the world model's losses.", ge=0)] = 1.0
     latent_coef: Annotated[
-        float, _about("Weight among those of the next latent's error, the consistency loss.", ge=0)
-    ] = 10.0
+        float | None,
+        _about("Weight among those of the consistency loss on latents; by default 10 with images, else 1.", ge=0),
+    ] = None
 
 
 class SearchConfig(Section):

@@ -30,7 +30,7 @@ PRESETS: dict[str, Layer] = {
     },
     "stochastic_muzero": {
         "model": {"kind": "recurrent", "chance_outcomes": 8},
-        "learn": {"chunk": 4},
+        "learn": {"chunk": 4, "latent_coef": 10.0},
         "search": {"simulations": 16},
     },
     # Its search has true rules, so it needs no random moves to learn them, and fewer passes over each step.

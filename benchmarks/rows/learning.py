@@ -17,7 +17,10 @@ from benchmarks.rows.parts import (
 from benchmarks.spec import Figure, Row
 
 # Tasks that played no part in choosing the defaults, as (id, steps). Once tuned on, a task leaves this list.
-HELD_OUT = [("Taxi-v4", 50_000), ("MinAtar/SpaceInvaders-v1", 50_000), ("popgym-HigherLowerEasy-v0", 50_000)]
+HELD_OUT = [
+    (env, 30_000)
+    for env in ("MinAtar/Asterix-v1", "popgym-MineSweeperEasy-v0", "popgym-NoisyPositionOnlyCartPoleEasy-v0")
+]
 
 LANDER_COST = [
     Figure("CPU seconds of the whole run", "zero", "seconds", "< 300", on_seeds=5),

@@ -53,7 +53,7 @@ class StochasticModel(RecurrentModel):
         pull = self.dynamics.loss(fixed, self._outcome(fixed, spare), unrolled.next_state)
         chance = functional.cross_entropy(self.chance(output), code, reduction="none")
         return super().losses(unrolled, column, config) | {
-            "chance": chance + SPARE_CODE_WEIGHT * config.latent_coef * pull,
+            "chance": chance + SPARE_CODE_WEIGHT * self._next_state_weight(config) * pull,
             "afterstate": self.value.loss(self.value(self.value_hidden(output)), column("return")),
         }
 

@@ -14,6 +14,9 @@ from zero.model.dynamics import LatentDynamics, VectorDynamics
 from zero.model.heads import BinnedHead, hidden_layer, zeroed
 
 REWARD_BIN_RATIO = 1.35
+# Successive images differ little, so their latents' error is small beside the other losses. Elsewhere such a weight
+# makes the encoder drop whatever cannot be predicted, such as a card just dealt.
+IMAGE_LATENT_WEIGHT = 10.0
 
 
 @dataclass
@@ -43,7 +46,7 @@ class WorldModel(Model):
             "reward": self._reward_loss(unrolled, column("reward")),
             "termination": _binary_loss(self.termination(outcome).view(-1), column("terminated")),
         }
-        if weight := 1.0 if self.anchored else config.latent_coef:
+        if weight := self._next_state_weight(config):
             losses["next_state"] = weight * self.dynamics.loss(unrolled.state, outcome, unrolled.next_state)
         if self.turn is not None:
             losses["turn"] = _binary_loss(self.turn(outcome).view(-1), column("passed"))
@@ -63,6 +66,11 @@ class WorldModel(Model):
         self.reward = BinnedHead(config.width if config.value_prefix else config.hidden, REWARD_BIN_RATIO)
         self.termination = zeroed(config.hidden, 1)
         self.turn = zeroed(config.hidden, 1) if self.interface.two_players else None
+
+    def _next_state_weight(self, config: LearnConfig) -> float:
+        if config.latent_coef is not None and not self.anchored:
+            return config.latent_coef
+        return IMAGE_LATENT_WEIGHT if any(leaf.kind == "image" for leaf in self.interface.observations.leaves) else 1.0
 
     def _reward_loss(self, unrolled: Transitions, reward: Tensor) -> Tensor:
         return self.reward.loss(self.reward(unrolled.outcome), reward)
