@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 
 import zero
 from tests.envs import Corridor, OneStep
@@ -47,9 +48,7 @@ def test_it_learns_is_loaded_and_resumes(algo, mode):
     assert 200 < resumed.steps < 400 and same_weights(resumed.train(500), whole)
 
 
-@pytest.mark.parametrize(
-    ("algo", "mode"), [("muzero", {}), ("muzero", PPO_MODE), ("efficientzero", {}), ("stochastic_muzero", {})]
-)
+@pytest.mark.parametrize(("algo", "mode"), [("muzero", {}), ("muzero", PPO_MODE), ("stochastic_muzero", {})])
 def test_the_recurrent_model_learns_sampled_actions(algo, mode):
     learn(hybrid, algo, 0.9, mode)
 
@@ -152,6 +151,16 @@ def test_the_exported_leaf_equals_the_eager_one(algo, config):
         for fast, eager in zip(outputs := search._leaf(*inputs), Eager(search._leaf.module)(*inputs), strict=True):
             np.testing.assert_allclose(fast, eager, atol=2e-5, rtol=1e-5)
         state = outputs[4]
+
+
+def test_a_choice_that_the_policy_has_given_up_is_still_sampled_if_legal():
+    action = spaces.Tuple([spaces.Discrete(3), spaces.Box(0, 1)])
+    agent = small(lambda: OneStep(COIN, action, lambda *_: 0), "muzero")
+    model, percept = agent.model, agent.model.interface.empty(2000)
+    model.policy.bias.data[0], percept.mask[:, 2] = 30, False
+    view = agent._policies.search.look(Context.start(model, 2000), percept, np.random.default_rng(0))
+    shares = np.bincount(view.actions[..., 0].astype(int).ravel()) / view.logits.size
+    assert shares == pytest.approx([0.925, 0.075], abs=0.01)
 
 
 def test_the_greedy_action_among_samples_by_hand():

@@ -98,7 +98,7 @@ def test_samples_follow_the_distribution_and_no_noise_is_its_mode(hybrid):
 
 
 def test_a_mean_head_learns_means_and_errors_and_keeps_them_when_its_units_move():
-    head, hidden = MeanHead(2), torch.eye(2).repeat(2, 1)
+    head, hidden = MeanHead(2, True), torch.eye(2).repeat(2, 1)
     targets = torch.tensor([999.0, 1016.0, 1001.0, 1024.0])  # 1000 give or take 1, and 1020 give or take 4
     head.fit(targets.numpy(), 2.0)
     optimizer = torch.optim.SGD(head.parameters(), 0.05)

@@ -114,7 +114,11 @@ def test_a_search_is_explained_and_drawn(env_id):
     agent = scrambled(env_id, "unizero", {"search": {"simulations": 30}})
     why = agent.explain(step=3, seed=1)
     taken = play(agent.actor(), gym.wrappers.TimeLimit(gym.make(env_id), 4), 1)[0][3]
-    assert why.actions[why.choice] == taken == why.line[0] and len(why.line) > 1
+    assert why.actions[why.choice] == why.line[0] and len(why.line) > 1
+    if isinstance(taken, int):
+        assert taken == why.line[0]
+    else:  # the mean is taken before the actions are squashed into [-2, 2]
+        assert np.arctanh(taken / 2) == pytest.approx(why.policy @ np.arctanh(np.array(why.actions) / 2), abs=1e-4)
     assert why.visits.sum() == 30 and why.prior.sum() == pytest.approx(1)
     visits = zero.plot_search(why, "search.svg").axes[1].patches
     assert [bar.get_width() for bar in visits] == why.visits.tolist()

@@ -18,8 +18,10 @@ from benchmarks.spec import Figure, Row
 
 # Tasks that played no part in choosing the defaults, as (id, steps). Once tuned on, a task leaves this list.
 HELD_OUT = [
-    (env, 30_000)
-    for env in ("MinAtar/Asterix-v1", "popgym-MineSweeperEasy-v0", "popgym-NoisyPositionOnlyCartPoleEasy-v0")
+    ("MinAtar/Asterix-v1", 30_000),
+    ("MinAtar/Asterix-v1", 100_000),
+    ("popgym-MineSweeperEasy-v0", 30_000),
+    ("popgym-NoisyPositionOnlyCartPoleEasy-v0", 30_000),
 ]
 
 LANDER_COST = [
@@ -99,7 +101,7 @@ LEARNING = [
         "held_out",
         "Tasks that the defaults were not tuned on",
         {
-            f"{name}_{env.replace('/', '-')}": side
+            f"{name}_{env.replace('/', '-')}_{steps}": side
             for env, steps in HELD_OUT
             for name, side in {
                 "zero_search": zero(SEARCH, env, steps),
@@ -108,7 +110,7 @@ LEARNING = [
             }.items()
         },
         [
-            Figure(f"{env}, score at {steps // 1000}k steps", f"{name}_{env.replace('/', '-')}", "score")
+            Figure(f"{env}, score at {steps // 1000}k steps", f"{name}_{env.replace('/', '-')}_{steps}", "score")
             for env, steps in HELD_OUT
             for name in ("zero_search", "zero_ppo", "sb3_ppo")
         ],

@@ -14,8 +14,11 @@ from zero.policy.base import Context, Policy, View
 from zero.policy.nodes import ChanceLeafStep, LeafStep, RootStep
 
 PUCT_NOISE = 0.25
-# Continuous samples lie close together, so smaller gaps in their q are taken seriously.
+# Purely continuous samples lie close together, so smaller gaps in their q are taken seriously.
 CONTINUOUS_FLOOR = 0.2
+# A choice that the policy has given up would never be sampled again. So in this share of the samples one of the
+# choices is drawn evenly from the legal ones, by noise that drowns the logits.
+EVEN_SHARE, DROWNING = 0.15, 1e4
 
 
 def consensus(actions: np.ndarray, policy: np.ndarray, factors: int) -> np.ndarray:
@@ -43,7 +46,7 @@ class SearchPolicy(Policy):
         normal, pairs = noise[0, :, model.distribution.logits :], max(noise.shape[1] - 1, 0) // 2
         noise[:, :1], normal[1 + pairs : 1 + 2 * pairs], normal[1 + 2 * pairs :] = 0, -normal[1 : 1 + pairs], 0
         self._fixed_noise = noise
-        self._floor = config.search.q_floor * (CONTINUOUS_FLOOR if model.distribution.squashed else 1)
+        self._floor = config.search.q_floor * (1 if model.distribution.choices else CONTINUOUS_FLOOR)
 
     def look(self, context: Context, percept: Percept, rng: np.random.Generator | None) -> View:
         noise = self._noise(len(context.step), rng)
@@ -106,7 +109,12 @@ class SearchPolicy(Policy):
     def _noise(self, count: int, rng: np.random.Generator | None) -> np.ndarray:
         if rng is None or not self.sampled:
             return self._fixed_noise.repeat(count, 0)
-        return self.model.distribution.noise((count, self.config.candidates), rng)
+        distribution = self.model.distribution
+        noise = distribution.noise((count, self.config.candidates), rng)
+        if factors := len(distribution.choices):
+            even = rng.random((*noise.shape[:2], factors)) < EVEN_SHARE / factors
+            noise[..., : distribution.logits] *= np.where(even, DROWNING, 1).repeat(max(distribution.choices), -1)
+        return noise
 
 
 class ModelSearch(SearchPolicy):

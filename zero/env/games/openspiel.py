@@ -41,10 +41,10 @@ class OpenSpielGame(Game):
         _refuse_unsupported(game)
         try:
             self.players, self.actions = game.num_players(), game.num_distinct_actions()
+            self._observer = make_observation(game)
+            self._board = self._observer.tensor.reshape(game.observation_tensor_shape())
         except pyspiel.SpielError as error:
-            raise EnvError(f"OpenSpiel's {kind.short_name} has no fixed set of actions: {error}") from None
-        self._observer = make_observation(game)
-        self._board = self._observer.tensor.reshape(game.observation_tensor_shape())
+            raise EnvError(f"OpenSpiel's {kind.short_name} has no fixed actions or observations: {error}") from None
         self.board_space = spaces.Box(-np.inf, np.inf, self._board.shape, np.float32)
         self.channels = "first" if game.observation_tensor_layout() == pyspiel.TensorLayout.CHW else "last"
         self.max_moves = game.max_game_length()
