@@ -114,5 +114,7 @@ LEARNING = [
             for env, steps in HELD_OUT
             for name in ("zero_search", "zero_ppo", "sb3_ppo")
         ],
+        note="Search mode **misses** on Asterix, where no side gets far: it stays below SB3 at either budget. The "
+        "longer budget was added once the shorter had told the sides apart too little.",
     ),
 ]
