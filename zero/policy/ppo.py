@@ -24,6 +24,8 @@ FRESH_VALUE_WEIGHT = 0.25
 MAX_REPLAY_RATIO = 1.5
 VALUE_COEFS = {True: 2.0, False: 0.3}  # by `Model.anchored`
 NOISE_SHARE = 0.5
+# For discrete choices. A Gaussian's bonus never fades as it widens, and keeps a controller from coming to rest.
+ENTROPY_COEF = 0.01
 
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip_ratio: float, dual_clip: float | None) -> Tensor:
@@ -67,8 +69,9 @@ def compute_loss_ppo(batch: Minibatch, config: Config) -> tuple[Tensor, dict[str
         )
     value_coef = VALUE_COEFS[model.anchored] if ppo.value_coef is None else ppo.value_coef
     loss = policy_loss + value_coef * value_loss + config.learn.model_coef * sum(model_losses.values())
-    if ppo.entropy_coef:
-        loss = loss - ppo.entropy_coef * entropy
+    usual = ENTROPY_COEF if model.distribution.choices else 0.0
+    if entropy_coef := usual if ppo.entropy_coef is None else ppo.entropy_coef:
+        loss = loss - entropy_coef * entropy
     with torch.no_grad():
         kl = (ratio - 1 - log_ratio) @ on_policy
         clip_fraction = ((ratio - 1).abs() > ppo.clip_ratio).float() @ on_policy
