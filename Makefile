@@ -1,4 +1,3 @@
-PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(wildcard zero/mcts/ctree/*.pyx zero/mcts/ctree/*.h*)
 
@@ -6,9 +5,14 @@ NATIVE := $(wildcard zero/mcts/ctree/*.pyx zero/mcts/ctree/*.h*)
 
 setup: .venv/built
 
-.venv/installed: requirements-dev.txt
-	$(PYTHON) -m venv .venv
+.venv/created: .python-version
+	@PYTHON="$(PYTHON)" sh scripts/create_venv.sh
+	touch $@
+
+# Box2D builds from source with the SWIG of requirements-dev.txt, whose launcher fails under build isolation.
+.venv/installed: .venv/created requirements-dev.txt
 	$(BIN)/pip install --quiet -r requirements-dev.txt
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pip install --quiet --no-build-isolation "gymnasium[box2d]"
 	touch $@
 
 .venv/built: .venv/installed pyproject.toml setup.py $(NATIVE)

@@ -69,7 +69,7 @@ class Job:
             raise JobFailed(f"exit status {done.returncode}\n{done.stderr[-3000:]}")
         try:
             result = json.loads(done.stdout.splitlines()[-1], parse_float=lambda x: float(f"{float(x):.6g}"))
-        except (IndexError, ValueError):
+        except IndexError, ValueError:
             raise JobFailed(f"its last line is not JSON\n{done.stdout[-3000:]}") from None
         kept = result | {"args": self.args, "machine": machine() + result.get("gpu", "")}
         write_atomically(self.path, json.dumps(kept, separators=(",", ":")) + "\n")

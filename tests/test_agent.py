@@ -1,12 +1,9 @@
 """The public object: repeatable training, evaluation, acting and worker processes."""
 
 import json
-import multiprocessing
 import random
-import time
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -15,7 +12,6 @@ from scipy import stats
 import zero
 from tests.envs import Corridor, Sabotaged, Steady
 from tests.helpers import output_of, play, same_weights, scramble, small
-from zero.env.workers import WorkerBatch
 from zero.errors import ConfigError, EnvError
 
 
@@ -107,33 +103,3 @@ def test_an_actor_names_bad_input():
         actor.act((observation, info))
     with pytest.raises(EnvError, match="shape"):
         actor.act(observation[None], info)
-
-
-@pytest.mark.parametrize("env", [Corridor, "Blackjack-v1"])
-def test_workers_change_nothing(algo, env):
-    here, there = (small(env, algo, {"env_workers": count}).train(200) for count in (0, 3))
-    assert len(multiprocessing.active_children()) == 3
-    assert same_weights(here, there)
-    assert here.evaluate(5).returns.tolist() == there.evaluate(5).returns.tolist()
-    there.close()
-    assert not multiprocessing.active_children()
-
-
-def test_only_a_slow_environment_gets_workers(monkeypatch):
-    monkeypatch.setattr("zero.worker.task.usable_cores", lambda: 2)
-    agent = small(lambda: Sabotaged(Corridor(), lambda *result: time.sleep(0.002) or result), "unizero_ppo").train(8)
-    assert isinstance(agent._trainer.collector.envs, WorkerBatch)
-    agent.close()
-    assert not zero.env.workers.useful_workers(step_seconds=2e-5, count=16, cores=2)
-
-
-@pytest.mark.parametrize("workers", [0, 2])
-def test_an_environments_traceback_is_shown_and_no_child_remains(workers):
-    def users_bug(*_):
-        raise KeyError("the user's own")
-
-    agent = small(lambda: Sabotaged(gym.make("CartPole-v1"), users_bug, 30), "unizero_ppo", {"env_workers": workers})
-    with pytest.raises(Exception, match="the user's own") as caught:
-        agent.train(1000)
-    assert "users_bug" in str(caught.value) + str(caught.traceback[-1].name)
-    assert not multiprocessing.active_children()

@@ -1,5 +1,6 @@
 """Planning agents of the MuZero and UniZero family, with a PPO mode."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,9 @@ if TYPE_CHECKING:
     from zero.errors import ZeroError
     from zero.plots import plot_runs, plot_search
     from zero.worker.dataset import load_dataset
+
+# ONNX Runtime reads this when it starts. Without it, it stores a device identifier and reports usage to Microsoft.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = ["Agent", "ZeroError", "load_dataset", "plot_runs", "plot_search"]
 _MODULES = {

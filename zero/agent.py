@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -39,7 +39,7 @@ from zero.worker.trainer import Callback, Trainer
 from zero.worker.video import filming
 
 Settings = Mapping[str, Any]
-Rival: TypeAlias = "OpponentLike | Agent | None"
+type Rival = OpponentLike | Agent | None
 
 
 class Agent:

@@ -24,7 +24,7 @@ def literal(text: str) -> Any:
         return WORDS[text.lower()]
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+    except ValueError, SyntaxError, TypeError, MemoryError, RecursionError:
         listed = text.startswith("[") and text.endswith("]") and "[" not in text[1:]
         return [literal(part) for part in text[1:-1].split(",")] if listed else text
 
@@ -211,7 +211,7 @@ def _train(
     _conclude(agent, run_dir, episodes)
 
 
-def _conclude(agent: "Agent", run_dir: Path, episodes: int) -> None:
+def _conclude(agent: Agent, run_dir: Path, episodes: int) -> None:
     from zero import ranks
 
     if ranks.own():
@@ -229,7 +229,7 @@ def _read_env(env: str | None, *other_keys: str) -> dict[str, Any]:
     }
 
 
-def _load(model: str, env: str | None, settings: dict, env_kwargs: dict) -> "Agent":
+def _load(model: str, env: str | None, settings: dict, env_kwargs: dict) -> Agent:
     from zero import presets
     from zero.agent import Agent
 

@@ -66,7 +66,7 @@ class ModelConfig(Section):
         return self.kind in ("q", "actor_critic")
 
     @model_validator(mode="after")
-    def _heads_divide_width(self) -> "ModelConfig":
+    def _heads_divide_width(self) -> ModelConfig:
         if self.kind == "transformer" and self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
         return self

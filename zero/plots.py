@@ -60,7 +60,7 @@ def plot_runs(runs: PathLike | Iterable[PathLike], path: PathLike | None = None,
     return _finish(figure, path)
 
 
-def plot_search(explanation: "Explanation", path: PathLike | None = None) -> Figure:
+def plot_search(explanation: Explanation, path: PathLike | None = None) -> Figure:
     """The prior, visits, q and improved policy of each action, and the principal line."""
     ranked = np.lexsort((-explanation.policy, -explanation.visits))
     shown = np.union1d(ranked[:MAX_ACTIONS_SHOWN], [explanation.choice])

@@ -9,14 +9,13 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
 
 from zero.errors import ConfigError, RankError
 
-T = TypeVar("T")
 _training = False
 
 
@@ -62,7 +61,7 @@ def together(device: torch.device) -> Iterator[None]:
         _training = before
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every rank's `value`, in order of rank."""
     if not _training:
         return [value]

@@ -1,6 +1,6 @@
 """Kill a run at random moments, and resume it each time. Keys: `algo`, `kills`, `seed`.
 
-Checkpoints are so frequent that many kills land inside one. Each life is a fork of this process, which has
+Checkpoints are so frequent that many kills land inside one. Each life is a fork of a server that has
 imported everything already, so the moments fall in training and not in start-up.
 """
 
@@ -28,7 +28,8 @@ def live(job: dict, run_dir: Path, rounds) -> None:
 
 
 def measure(job: dict) -> dict:
-    context, rng, kills = multiprocessing.get_context("fork"), random.Random(job["seed"]), 0
+    context, rng, kills = multiprocessing.get_context("forkserver"), random.Random(job["seed"]), 0
+    context.set_forkserver_preload(["zero.agent", "onnx", "torch.onnx"])
     whole = zero.Agent("LunarLander-v3", job["algo"], job["seed"], config=CONFIG)
     start = time.perf_counter()
     whole.train(STEPS_PER_KILL * job["kills"], progress=False)

@@ -33,7 +33,7 @@ class Problem:
     value: np.ndarray
 
     @classmethod
-    def draw(cls, job: dict) -> "Problem":
+    def draw(cls, job: dict) -> Problem:
         rng = np.random.default_rng(job.get("seed", 0))
         roots, actions, width = job["roots"], job["actions"], job["width"]
 

@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 
 from zero.env import nested
 from zero.errors import EnvError
-from zero.ops.distribution import Distribution
+from zero.ops.action_layout import ActionLayout
 
 MAX_INTEGER_CHOICES = 256  # an integer Box with a wider range is treated as continuous and rounded
 MAX_LOGITS = 2**20
@@ -58,7 +58,7 @@ def _cast(array: Any, dtype: str, xp: ModuleType) -> Any:
 
 
 class ActionCodec:
-    """Turns the vectors of its `distribution` into actions of `space`."""
+    """Turns the vectors of its `layout` into actions of `space`."""
 
     def __init__(self, space: Space):
         self.space = space
@@ -66,10 +66,10 @@ class ActionCodec:
         self._parts = dict(sorted(parts.items(), key=lambda item: isinstance(item[1], _Amounts)))
         choices = [n for part in parts.values() if isinstance(part, _Choices) for n in part.count.tolist()]
         squashed = [b for part in parts.values() if isinstance(part, _Amounts) for b in part.squashed.tolist()]
-        self.distribution = Distribution(tuple(choices), tuple(squashed))
-        if not 0 < self.distribution.params <= MAX_LOGITS:
+        self.layout = ActionLayout(tuple(choices), tuple(squashed))
+        if not 0 < self.layout.params <= MAX_LOGITS:
             raise EnvError(f"The action space {space} must need from 1 to {MAX_LOGITS} outputs.")
-        self.full_mask = self.distribution.full_mask()
+        self.full_mask = self.layout.full_mask()
 
     def columns(self, vectors: Any, xp: ModuleType = np) -> dict[nested.Path, Any]:
         """An array [N, ...] for each leaf of the space. With torch as `xp` this can be exported."""
@@ -96,10 +96,10 @@ class ActionCodec:
     def write_mask(self, row: np.ndarray, mask: Any) -> None:
         """`mask` has a flag for each choice of each discrete part, in one array or nested like the space."""
         flags = _flags(mask)
-        if len(flags) != sum(self.distribution.choices):
+        if len(flags) != sum(self.layout.choices):
             raise EnvError(
                 f"The action mask has {len(flags)} entries, but {self.space} needs "
-                f"{sum(self.distribution.choices)}: one for each choice of each discrete part."
+                f"{sum(self.layout.choices)}: one for each choice of each discrete part."
             )
         legal = flags == 1
         if not (legal | (flags == 0)).all():
@@ -107,11 +107,11 @@ class ActionCodec:
         row[self.full_mask] = legal
 
     def allows(self, mask: np.ndarray, vector: np.ndarray) -> bool:
-        factors = len(self.distribution.choices)
+        factors = len(self.layout.choices)
         return not factors or bool(mask.reshape(factors, -1)[range(factors), vector[:factors].astype(int)].all())
 
     def check_masks(self, masks: np.ndarray) -> None:
-        if not masks.reshape(len(masks), len(self.distribution.choices), -1).any(-1).all():
+        if not masks.reshape(len(masks), len(self.layout.choices), -1).any(-1).all():
             raise EnvError(
                 "The action mask allows no action, but the episode has not ended. "
                 "End the episode there, or allow an action that passes."

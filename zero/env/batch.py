@@ -67,8 +67,8 @@ class EnvBatch:
         for column, name in enumerate(("reward", "cost")[: 1 + self.interface.constrained]):
             if not (np.abs(table[:, column]) <= LARGEST).all():
                 raise NonFiniteError(f"The environment's {name} is NaN or infinite.")
-        terminated, truncated, passed = table[:, 2:].T != 0
-        return Outcome(percept, table[:, 0], table[:, 1], terminated, truncated, passed, notes)
+        flags = table[:, 2:].T != 0
+        return Outcome(percept, table[:, 0], table[:, 1], flags[0], flags[1], flags[2], notes)
 
     def close(self) -> None:
         for env in self.envs:
@@ -82,7 +82,7 @@ def unpack(result: Any) -> tuple[Any, Any, bool, bool, dict]:
         if len(cost) > 1:
             raise ValueError
         flags = bool(terminated), bool(truncated)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise EnvError(
             "step must return (observation, reward, terminated, truncated, info), with two single flags; "
             "old `gym` had one `done` for both."
@@ -103,5 +103,5 @@ def _split(reward: Any, index: int) -> tuple[float, float]:
 def _number(name: str, value: Any) -> float:
     try:
         return float(value.item() if isinstance(value, np.ndarray) else value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise EnvError(f"The {name} must be a single number, not {value!r}.") from None

@@ -80,7 +80,7 @@ class _Method:
         info = self.notes.info(notes)
         infos = ({key: column[row] for key, column in info.items()} for row in range(len(notes)))
         try:
-            each = self._component(list(map(self.function, achieved, desired, infos)))
+            each = self._component(list(map(self.function, achieved, desired, infos, strict=True)))
         except KeyError as error:
             raise EnvError(f"{self.name} reads {error}. Hindsight keeps the numbers that every info has.") from error
         if each.shape != (len(notes),):

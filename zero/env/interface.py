@@ -20,7 +20,7 @@ class Percept:
     observation: list[np.ndarray]
     mask: np.ndarray
 
-    def __getitem__(self, rows: Any) -> "Percept":
+    def __getitem__(self, rows: Any) -> Percept:
         return Percept([leaf[rows] for leaf in self.observation], self.mask[rows])
 
 
@@ -60,7 +60,7 @@ class Interface:
         if live and (mask := find_mask(observation, info)) is not None:
             self.actions.write_mask(percept.mask[row], mask)
 
-    def refuse_other_spaces(self, env: "Interface") -> None:
+    def refuse_other_spaces(self, env: Interface) -> None:
         """Bounds of observations may differ, since the model never reads them."""
         ours, theirs = (
             [

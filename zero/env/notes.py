@@ -16,7 +16,7 @@ class Notes:
     entries: tuple[tuple[Any, tuple[int, ...], str], ...]  # the key, shape and dtype of each
 
     @classmethod
-    def like(cls, info: dict) -> "Notes":
+    def like(cls, info: dict) -> Notes:
         arrays = {key: np.asarray(v) for key, v in info.items() if isinstance(v, int | float | np.generic | np.ndarray)}
         numeric = {key: a for key, a in arrays.items() if a.dtype.kind in "biuf" and a.size <= MAX_ENTRY_SIZE}
         return cls(tuple((key, array.shape, array.dtype.name) for key, array in numeric.items()))

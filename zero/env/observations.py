@@ -64,7 +64,7 @@ class ObservationCodec:
             try:
                 for key in leaf.path:
                     value = value[key]
-            except (KeyError, IndexError, TypeError):
+            except KeyError, IndexError, TypeError:
                 raise EnvError(f"The {leaf.name} is in the observation space but missing here.") from None
             try:
                 value = np.asarray(value)

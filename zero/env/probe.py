@@ -17,6 +17,7 @@ from zero.env.notes import Notes
 from zero.env.observations import MOVES_KEY, check_dropped_keys
 from zero.env.source import EnvSource
 from zero.errors import ConfigError, EnvError
+from zero.ops.distribution import Distribution
 
 PROBE_STEPS = 8
 COST_SEARCH_STEPS = 2000  # some environments name a cost only when there is one
@@ -58,7 +59,8 @@ def probe(source: EnvSource, config: Config) -> Probe:
 
 def _infos(env: gym.Env, interface: Interface, steps: int) -> Iterator[dict]:
     """Those of random, legal steps."""
-    distribution, rng, live = interface.actions.distribution, np.random.default_rng(0), False
+    layout, rng, live = interface.actions.layout, np.random.default_rng(0), False
+    distribution = Distribution(layout.choices, layout.squashed)
     for step in range(steps):
         if not live:
             observation, info = env.reset(seed=TRAINING_SEEDS[0] + step)
@@ -100,14 +102,14 @@ def _starts_masked(env: gym.Env) -> bool:
 
 
 def _time_steps(batch: EnvBatch) -> float:
-    distribution = batch.interface.actions.distribution
-    action, seconds, live = np.zeros((1, distribution.size), np.float32), [], False
+    layout = batch.interface.actions.layout
+    action, seconds, live = np.zeros((1, layout.size), np.float32), [], False
     for _ in range(PROBE_STEPS):
         start = time.perf_counter()
         outcome = batch.advance(action, np.array([STEP if live else TRAINING_SEEDS[0]]))
         if live:
             seconds.append(time.perf_counter() - start)
         live = not outcome.ended[0]
-        if factors := len(distribution.choices):
+        if factors := len(layout.choices):
             action[0, :factors] = outcome.percept.mask.reshape(factors, -1).argmax(1)
     return float(np.median(seconds))

@@ -24,6 +24,9 @@ EXTRAS = (
     *((start, "gymnasium_robotics", "robotics") for start in ("Fetch", "Hand", "AdroitHand", "PointMaze_", "AntMaze_")),
 )
 
+# Box2D builds from source, and SWIG's launcher fails under pip's build isolation.
+INSTALL_BOX2D = 'pip install swig setuptools && pip install --no-build-isolation "gymnasium[box2d]"'
+
 EnvLike = str | Callable[..., Any]
 
 
@@ -43,7 +46,7 @@ class EnvSource:
         )
 
     @classmethod
-    def stored(cls, env_id: str | None, kwargs: dict[str, Any]) -> "EnvSource":
+    def stored(cls, env_id: str | None, kwargs: dict[str, Any]) -> EnvSource:
         """From an id that a file names, which must never cause an import of its own choosing."""
         if env_id is None:
             raise EnvError("This model was trained on a callable, which a file cannot hold. Pass env=... or --env.")
@@ -57,10 +60,7 @@ class EnvSource:
 
     def make(self, render_mode: str | None = None) -> gym.Env:
         kwargs = self.kwargs | ({"render_mode": render_mode} if render_mode and self._can_render() else {})
-        if isinstance(self.env, str):
-            env = finding.load(self.env, kwargs) if finding.is_game_id(self.env) else _make_registered(self.env, kwargs)
-        else:
-            env = _call(self.env, kwargs)
+        env = self._build(kwargs)
         if game := finding.as_game(env):
             return Versus(game, self.opponent) if self.opponent else SelfPlay(game)
         _refuse_vector_env(env)
@@ -78,6 +78,17 @@ class EnvSource:
             env.close()
             raise ConfigError("This needs a game of OpenSpiel or PettingZoo, and not a Gymnasium environment.")
         return env.game
+
+    def _build(self, kwargs: dict[str, Any]) -> Any:
+        try:
+            if not isinstance(self.env, str):
+                return _call(self.env, kwargs)
+            return (finding.load if finding.is_game_id(self.env) else _make_registered)(self.env, kwargs)
+        except gym.error.DependencyNotInstalled as error:
+            name = self.id or "The environment"
+            if getattr(error.__cause__, "name", None) == "Box2D":
+                raise EnvError(f"{name} needs the extra `box2d`, which is missing: {INSTALL_BOX2D}") from None
+            raise EnvError(f"{name} needs a package that is missing: {error}") from None
 
     def _can_render(self) -> bool:
         if isinstance(self.env, str):
@@ -108,8 +119,8 @@ def _make_registered(env_id: str, kwargs: dict[str, Any]) -> gym.Env:
     try:
         # Gymnasium's checker only warns; `probe` refuses the same mistakes by name.
         return gym.make(env_id, **{"disable_env_checker": True} | kwargs)
-    except gym.error.DependencyNotInstalled as error:
-        raise EnvError(f"{env_id} needs a package that is missing: {error}") from None
+    except gym.error.DependencyNotInstalled:
+        raise
     except gym.error.Error as error:
         raise EnvError(
             f"Cannot build {env_id!r}: {error} For an id that a package of yours registers, "

@@ -1,23 +1,31 @@
 """Step slow environments in worker processes. The results are those of stepping them here."""
 
 import multiprocessing
+import os
 import signal
 import sys
+import threading
 import traceback
-from contextlib import closing, suppress
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from multiprocessing.connection import Connection
+from types import ModuleType
 
+import cloudpickle
+import gymnasium as gym
 import numpy as np
 
 from zero.env.batch import EnvBatch, Outcome
 from zero.env.interface import Interface, Percept
 from zero.env.notes import Notes
 from zero.env.source import EnvSource
-from zero.errors import ConfigError, EnvError, ZeroError
+from zero.errors import EnvError, ZeroError
 
 # Below this much time in a step, or in a tick, talking to workers costs more than they save.
 SLOW_STEP_SECONDS, SLOW_TICK_SECONDS = 3e-4, 2e-3
 CLOSE_SECONDS = 2.0
+_hiding = threading.Lock()
 
 
 class WorkerError(RuntimeError):
@@ -25,18 +33,19 @@ class WorkerError(RuntimeError):
 
 
 class WorkerBatch:
-    """Workers are forked, so a lambda or a class from the user's script needs no pickling and no main guard."""
+    """Workers start by the process's own start method, and build their environments from a pickled `recipe`."""
 
-    def __init__(self, source: EnvSource, batch: EnvBatch, count: int, workers: int):
-        context = multiprocessing.get_context("fork")
+    def __init__(self, recipe: bytes, count: int, workers: int):
         self._shares = np.array_split(np.arange(count), workers)
         self._pipes: list[Connection] = []
         self._processes = []
         for share in self._shares:
-            ours, theirs = context.Pipe()
+            ours, theirs = multiprocessing.Pipe()
             self._pipes.append(ours)
-            process = context.Process(target=self._serve, args=(theirs, source, batch, len(share)), daemon=True)
-            process.start()
+            inherited = self._pipes if multiprocessing.get_start_method() == "fork" else []
+            process = multiprocessing.Process(target=_serve, args=(theirs, inherited, recipe, len(share)), daemon=True)
+            with _main_hidden():
+                process.start()
             self._processes.append(process)
             theirs.close()
 
@@ -45,7 +54,7 @@ class WorkerBatch:
             for pipe, share in zip(self._pipes, self._shares, strict=True):
                 pipe.send((actions[share], orders[share]))
             parts = [pipe.recv() for pipe in self._pipes]
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             raise EnvError("A process that steps environments died. Set env_workers=0 to see why.") from None
         for part in parts:
             if isinstance(part, Exception):
@@ -65,39 +74,74 @@ class WorkerBatch:
             process.kill()
             process.join()
 
-    def _serve(self, pipe: Connection, source: EnvSource, batch: EnvBatch, count: int) -> None:
-        # With the parent's ends closed here, its death ends the loop below. Signals are the parent's to handle.
-        for inherited in self._pipes:
-            inherited.close()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_IGN)
-        np.random.seed()  # or environments that draw from it would repeat each other
-        with suppress(EOFError, ConnectionError), closing(batch):
-            while (request := pipe.recv()) is not None:
-                reply: Outcome | Exception
-                try:
-                    batch.envs = batch.envs or [source.make() for _ in range(count)]
-                    reply = batch.advance(*request)
-                except ZeroError as error:
-                    reply = error
-                except Exception:
-                    reply = WorkerError(f"The environment raised in a worker process:\n{traceback.format_exc()}")
-                pipe.send(reply)
+
+@contextmanager
+def _main_hidden() -> Iterator[None]:
+    """A new process would run the user's script again, and with no main guard start to train. It has no need to,
+    since cloudpickle sends what the script defines by value.
+    """
+    with _hiding:
+        main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        try:
+            yield
+        finally:
+            sys.modules["__main__"] = main
 
 
-Envs = EnvBatch | WorkerBatch
+def _serve(pipe: Connection, inherited: list[Connection], recipe: bytes, count: int) -> None:
+    # With the parent's ends closed here, its death ends the loop below. Signals are the parent's to handle.
+    for end in inherited:
+        end.close()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    np.random.seed()  # or environments that draw from it would repeat each other
+    batch = None
+    with suppress(EOFError, ConnectionError), ExitStack() as stack:
+        while (request := pipe.recv()) is not None:
+            reply: Outcome | Exception
+            try:
+                batch = batch or stack.enter_context(closing(_build(recipe, count)))
+                reply = batch.advance(*request)
+            except ZeroError as error:
+                reply = error
+            except Exception:
+                reply = WorkerError(f"The environment raised in a worker process:\n{traceback.format_exc()}")
+            pipe.send(reply)
+
+
+def _build(recipe: bytes, count: int) -> EnvBatch:
+    variables, pickled = cloudpickle.loads(recipe)
+    os.environ.update(variables)  # first, since unpickling imports modules that may read them
+    registry, source, interface, notes = cloudpickle.loads(pickled)
+    gym.registry.update(registry)
+    return open_here(source, interface, notes, count)
+
+
+def _recipe(source: EnvSource, interface: Interface, notes: Notes | None) -> bytes:
+    """A worker does not run the user's script, so it is also sent the ids and variables that the script has set."""
+    return cloudpickle.dumps((dict(os.environ), cloudpickle.dumps((gym.registry, source, interface, notes))))
+
+
+type Envs = EnvBatch | WorkerBatch
+
+
+def open_here(source: EnvSource, interface: Interface, notes: Notes | None, count: int) -> EnvBatch:
+    return EnvBatch([source.make() for _ in range(count)], interface, notes)
 
 
 def open_envs(source: EnvSource, interface: Interface, notes: Notes | None, count: int, workers: int) -> Envs:
-    if not workers:
-        return EnvBatch([source.make() for _ in range(count)], interface, notes)
-    if "fork" not in multiprocessing.get_all_start_methods():
-        raise ConfigError("env_workers needs a system that can fork; leave it unset here.")
-    return WorkerBatch(source, EnvBatch([], interface, notes), count, min(workers, count))
+    if workers:
+        try:
+            recipe = _recipe(source, interface, notes)
+        except Exception as error:  # whatever an object's own __reduce__ raises
+            warnings.warn(f"The environment cannot be sent to workers, so it is stepped here: {error}", stacklevel=2)
+        else:
+            return WorkerBatch(recipe, count, min(workers, count))
+    return open_here(source, interface, notes, count)
 
 
 def useful_workers(step_seconds: float, count: int, cores: int) -> int:
-    """Forking is safe by default on Linux alone, and a daemon process may have no children."""
-    possible = sys.platform == "linux" and not multiprocessing.current_process().daemon and min(cores, count) > 1
+    """A daemon process may have no children."""
+    possible = not multiprocessing.current_process().daemon and min(cores, count) > 1
     slow = step_seconds > max(SLOW_STEP_SECONDS, SLOW_TICK_SECONDS / count)
     return min(cores, count) if possible and slow else 0

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from zero.env.interface import Interface
 from zero.model.multiplier import Multiplier
+from zero.ops.distribution import Distribution
 
 
 class Model(nn.Module, ABC):
@@ -18,7 +19,8 @@ class Model(nn.Module, ABC):
 
     def __init__(self, interface: Interface, encoder: nn.Module | None):
         super().__init__()
-        self.interface, self.distribution = interface, interface.actions.distribution
+        layout = interface.actions.layout
+        self.interface, self.distribution = interface, Distribution(layout.choices, layout.squashed)
         self.has_custom_encoder = encoder is not None
         self.multiplier = Multiplier() if interface.constrained else None
 

@@ -45,7 +45,7 @@ class ModelRecord:
         return header, storage.prefixed("weights", weights) | storage.prefixed("spaces", bounds)
 
     @classmethod
-    def parse(cls, path: PathLike, header: dict[str, Any], arrays: Arrays, encoder: nn.Module | None) -> "ModelRecord":
+    def parse(cls, path: PathLike, header: dict[str, Any], arrays: Arrays, encoder: nn.Module | None) -> ModelRecord:
         with storage.checking(path):
             if bool(header["custom_encoder"]) != (encoder is not None):
                 raise FileError(

@@ -4,12 +4,11 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
-Forward = TypeVar("Forward", bound=Callable[..., Any])
 _halved_on: ContextVar[str | None] = ContextVar("halved_on", default=None)
 
 
@@ -25,7 +24,7 @@ def halved(device: torch.device, wanted: bool | None) -> Iterator[None]:
         _halved_on.reset(token)
 
 
-def heavy(forward: Forward) -> Forward:
+def heavy[Forward: Callable[..., Any]](forward: Forward) -> Forward:
     """Marks such layers. Their result, or the first of several, is float32 again."""
 
     @functools.wraps(forward)

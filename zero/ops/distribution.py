@@ -1,13 +1,12 @@
 """The policy's distribution, over any mixture of categorical and continuous parts."""
 
 import math
-from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from zero.ops.action_layout import ActionLayout
 from zero.ops.constants import constant
 
 # Finite, so that 0 * logit stays 0, yet far enough down that the probability is exactly 0.
@@ -19,47 +18,18 @@ SPREAD_OFFSET = math.log((INITIAL_LOG_STD - LOG_STD_RANGE[0]) / (LOG_STD_RANGE[1
 SQUASHED_MEAN_LIMIT = 3.0
 
 
-@dataclass(frozen=True)
-class Distribution:
+class Distribution(ActionLayout):
     """Independent categoricals and Gaussians, as stateless functions of the policy head's `params` [N, P].
 
-    An action is a float vector: the index chosen in each categorical, then the Gaussian draws before they are
-    squashed into their bounds. Squashing is a fixed map that belongs to the environment's side, so these
-    log-probabilities, and ratios of them, are exact.
+    An action holds the Gaussian draws before they are squashed into their bounds. Squashing is a fixed map that
+    belongs to the environment's side, so these log-probabilities, and ratios of them, are exact.
     """
-
-    choices: tuple[int, ...]  # the size of each categorical
-    squashed: tuple[bool, ...]  # for each Gaussian, whether tanh will bound it
-
-    @property
-    def size(self) -> int:
-        return len(self.choices) + len(self.squashed)
-
-    @property
-    def logits(self) -> int:
-        """Categoricals are padded to one size, and a mask covers them in that layout."""
-        return len(self.choices) * max(self.choices, default=0)
-
-    @property
-    def params(self) -> int:
-        return self.logits + 2 * len(self.squashed)
 
     @property
     def most_entropy(self) -> float:
         """Once the draws are squashed."""
         widest = LOG_STD_RANGE[1] + 0.5 * math.log(math.tau * math.e)
         return sum(map(math.log, self.choices)) + sum(math.log(2) if bounded else widest for bounded in self.squashed)
-
-    def full_mask(self) -> np.ndarray:
-        return (np.arange(max(self.choices, default=0)) < np.array(self.choices)[:, None]).reshape(-1)
-
-    def noise(self, shape: tuple[int, ...], rng: np.random.Generator | None) -> np.ndarray:
-        """What `sample` turns into actions. Without `rng` it gives the most likely action."""
-        noise = np.zeros((*shape, self.logits + len(self.squashed)), np.float32)
-        if rng is not None:
-            noise[..., : self.logits] = rng.gumbel(size=(*shape, self.logits))
-            noise[..., self.logits :] = rng.standard_normal((*shape, len(self.squashed)))
-        return noise
 
     def masked(self, params: Tensor, mask: Tensor) -> Tensor:
         if not self.choices:

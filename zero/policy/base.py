@@ -28,12 +28,12 @@ class Context:
     step: np.ndarray  # of the coming observation; 0 starts an episode
 
     @classmethod
-    def start(cls, model: Model, count: int) -> "Context":
+    def start(cls, model: Model, count: int) -> Context:
         shapes = (count, model.memory_size), (count, model.distribution.size), count
         memory, action, step = (np.zeros(shape, np.float32) for shape in shapes)
         return cls(torch.zeros(memory.shape, device=model.device) if model.resident else memory, action, step)
 
-    def __getitem__(self, rows: np.ndarray) -> "Context":
+    def __getitem__(self, rows: np.ndarray) -> Context:
         return Context(self.memory[rows], self.action[rows], self.step[rows])
 
 

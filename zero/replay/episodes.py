@@ -25,7 +25,7 @@ class Episodes:
         self._end[ticks % buffer.size], self._seen = OPEN, buffer.tick
         for row, env in np.argwhere(~buffer.columns["acted"][ticks[:-1] % buffer.size]).tolist():
             end = ticks[row]
-            rows = np.arange(end, max(self._start[env], buffer.oldest) - 1, -1) % buffer.size
+            rows = np.arange(end, max(int(self._start[env]), buffer.oldest) - 1, -1) % buffer.size
             rewards = buffer.columns["reward"][rows, env].tolist()
             self._total[rows, env] = list(accumulate(rewards, lambda rest, reward: reward + self.discount * rest))
             self._end[rows, env], self._start[env] = end, end + 1

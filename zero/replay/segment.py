@@ -55,7 +55,7 @@ class GameSegment:
         leaves = [self.columns[name][:, rows] for name in observation_names(self.columns)]
         return Percept(leaves, self.columns["mask"][:, rows])
 
-    def joined(self, other: "GameSegment", sequences: slice) -> "GameSegment":
+    def joined(self, other: GameSegment, sequences: slice) -> GameSegment:
         """These sequences, and then some of `other`."""
         columns, targets = (
             {name: np.concatenate([array, theirs[name][sequences]]) for name, array in ours.items()}
@@ -68,7 +68,7 @@ class GameSegment:
         busy = np.logical_or.reduceat(self["acted"], np.arange(0, self.length, length), axis=1)
         return np.argwhere(busy) * (1, length)
 
-    def chunks(self, starts: np.ndarray, length: int) -> "GameSegment":
+    def chunks(self, starts: np.ndarray, length: int) -> GameSegment:
         """Shorter sequences, each with its own burn-in. Steps past this segment's end count as not acted."""
         sequence, first = starts[:, :1], starts[:, 1:]
         rows = first + np.arange(self.burn_in + length + 1)

@@ -15,8 +15,7 @@ from zero import ranks
 
 def usable_cores() -> int:
     """This process's share, where several ranks run on one machine."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(cores // ranks.on_this_machine()[1], 1)
+    return max((os.process_cpu_count() or 1) // ranks.on_this_machine()[1], 1)
 
 
 @contextmanager

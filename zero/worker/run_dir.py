@@ -63,7 +63,7 @@ class RunDir:
         finally:
             lock.release()
 
-    def save_replay(self, buffer: "ReplayBuffer", rank: int, stored: Pieces) -> Pieces:
+    def save_replay(self, buffer: ReplayBuffer, rank: int, stored: Pieces) -> Pieces:
         """Write what is new since the pieces `stored`. Returns those that now hold the buffer."""
         # Two rows overlap: the last was waiting for its action, and the one before may since have been cut short.
         first = max(stored[-1][1] - 1 if stored else 0, buffer.oldest)
@@ -93,7 +93,7 @@ class RunDir:
         self._seen = self._stamp()
         return storage.read(self.state, "checkpoint")
 
-    def read_replay(self, buffer: "ReplayBuffer", rank: int, pieces: Pieces) -> None:
+    def read_replay(self, buffer: ReplayBuffer, rank: int, pieces: Pieces) -> None:
         for first, last in pieces:
             _, columns = storage.read(self._piece(rank, first, last), "replay")
             for name, column in buffer.columns.items():

@@ -37,7 +37,7 @@ def filming(env: gym.Env, path: storage.PathLike) -> Iterator[Watcher]:
     options = FORMATS.get(Path(path).suffix.lower())
     if options is None:
         raise ConfigError(f"A video's name must end in {' or '.join(FORMATS)}, not {str(path)!r}.")
-    writer: Generator[None, Any, None] | None = None
+    writer: Generator[None, Any] | None = None
 
     def add_frame(*_: object) -> None:
         nonlocal writer
