@@ -45,9 +45,9 @@ def nestings(leaf):
 @given(nestings(leaves), st.sampled_from([0.1, 3, 1e4]))
 def test_any_draw_decodes_into_the_space(space, spread):
     codec, rng = ActionCodec(space), np.random.default_rng(0)
-    vectors = spread * rng.standard_normal((5, codec.distribution.size), np.float32)
-    vectors[:, : len(codec.distribution.choices)] = rng.integers(
-        codec.distribution.choices or 1, size=(5, len(codec.distribution.choices))
+    vectors = spread * rng.standard_normal((5, codec.layout.size), np.float32)
+    vectors[:, : len(codec.layout.choices)] = rng.integers(
+        codec.layout.choices or 1, size=(5, len(codec.layout.choices))
     )
     assert all(map(space.contains, codec.decode(vectors)))
 

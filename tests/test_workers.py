@@ -1,9 +1,11 @@
 """Worker processes change no result, under any start method."""
 
 import multiprocessing
+import sys
 import threading
 import time
 from pathlib import Path
+from types import ModuleType
 
 import gymnasium as gym
 import pytest
@@ -59,6 +61,14 @@ def test_an_environment_that_cannot_be_pickled_is_stepped_here():
     with pytest.warns(UserWarning, match="cannot be sent to workers.*lock"):
         agent = small(lambda: lock and Corridor(), "dqn", {"env_workers": 2}).train(100)
     assert same_weights(agent, small(Corridor, "dqn").train(100))
+
+
+def test_so_is_one_whose_module_a_worker_cannot_import(monkeypatch):
+    monkeypatch.setitem(sys.modules, "loaded_by_path", module := ModuleType("loaded_by_path"))
+    module.Mine = type("Mine", (Corridor,), {"__module__": module.__name__})
+    with pytest.warns(UserWarning, match="cannot be sent to workers.*loaded_by_path"):
+        assert small(module.Mine, "dqn", {"env_workers": 2}).train(100).steps >= 100
+    assert not multiprocessing.active_children()
 
 
 def test_workers_do_not_import_torch():

@@ -10,7 +10,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from multiprocessing.connection import Connection
+from pickle import PicklingError
 from types import ModuleType
+from typing import Any
 
 import cloudpickle
 import gymnasium as gym
@@ -48,14 +50,12 @@ class WorkerBatch:
                 process.start()
             self._processes.append(process)
             theirs.close()
+        if refusals := [reply for reply in self._exchange([]) if reply]:
+            self.close()
+            raise PicklingError(refusals[0])
 
     def advance(self, actions: np.ndarray, orders: np.ndarray) -> Outcome:
-        try:
-            for pipe, share in zip(self._pipes, self._shares, strict=True):
-                pipe.send((actions[share], orders[share]))
-            parts = [pipe.recv() for pipe in self._pipes]
-        except EOFError, ConnectionError:
-            raise EnvError("A process that steps environments died. Set env_workers=0 to see why.") from None
+        parts = self._exchange([(actions[share], orders[share]) for share in self._shares])
         for part in parts:
             if isinstance(part, Exception):
                 raise part
@@ -73,6 +73,14 @@ class WorkerBatch:
             process.join(CLOSE_SECONDS)
             process.kill()
             process.join()
+
+    def _exchange(self, requests: list[Any]) -> list[Any]:
+        try:
+            for pipe, request in zip(self._pipes, requests, strict=False):
+                pipe.send(request)
+            return [pipe.recv() for pipe in self._pipes]
+        except EOFError, ConnectionError:
+            raise EnvError("A process that steps environments died. Set env_workers=0 to see why.") from None
 
 
 @contextmanager
@@ -97,10 +105,15 @@ def _serve(pipe: Connection, inherited: list[Connection], recipe: bytes, count: 
     np.random.seed()  # or environments that draw from it would repeat each other
     batch = None
     with suppress(EOFError, ConnectionError), ExitStack() as stack:
+        try:
+            ingredients = _unpack(recipe)
+        except Exception as error:
+            return pipe.send(repr(error))
+        pipe.send(None)
         while (request := pipe.recv()) is not None:
             reply: Outcome | Exception
             try:
-                batch = batch or stack.enter_context(closing(_build(recipe, count)))
+                batch = batch or stack.enter_context(closing(open_here(*ingredients, count)))
                 reply = batch.advance(*request)
             except ZeroError as error:
                 reply = error
@@ -109,17 +122,26 @@ def _serve(pipe: Connection, inherited: list[Connection], recipe: bytes, count: 
             pipe.send(reply)
 
 
-def _build(recipe: bytes, count: int) -> EnvBatch:
-    variables, pickled = cloudpickle.loads(recipe)
-    os.environ.update(variables)  # first, since unpickling imports modules that may read them
-    registry, source, interface, notes = cloudpickle.loads(pickled)
-    gym.registry.update(registry)
-    return open_here(source, interface, notes, count)
-
-
 def _recipe(source: EnvSource, interface: Interface, notes: Notes | None) -> bytes:
     """A worker does not run the user's script, so it is also sent the ids and variables that the script has set."""
-    return cloudpickle.dumps((dict(os.environ), cloudpickle.dumps((gym.registry, source, interface, notes))))
+    specs = []
+    for spec in gym.registry.values():
+        with suppress(Exception):  # most ids have nothing to do with this environment
+            specs.append(cloudpickle.dumps(spec))
+    try:
+        return cloudpickle.dumps((dict(os.environ), specs, cloudpickle.dumps((source, interface, notes))))
+    except Exception as error:  # whatever an object's own __reduce__ raises
+        raise PicklingError(repr(error)) from error
+
+
+def _unpack(recipe: bytes) -> tuple[EnvSource, Interface, Notes | None]:
+    variables, specs, ingredients = cloudpickle.loads(recipe)
+    os.environ.update(variables)  # first, since unpickling imports modules that may read them
+    for pickled in specs:
+        with suppress(Exception):
+            spec = cloudpickle.loads(pickled)
+            gym.registry[spec.id] = spec
+    return cloudpickle.loads(ingredients)
 
 
 type Envs = EnvBatch | WorkerBatch
@@ -132,11 +154,9 @@ def open_here(source: EnvSource, interface: Interface, notes: Notes | None, coun
 def open_envs(source: EnvSource, interface: Interface, notes: Notes | None, count: int, workers: int) -> Envs:
     if workers:
         try:
-            recipe = _recipe(source, interface, notes)
-        except Exception as error:  # whatever an object's own __reduce__ raises
+            return WorkerBatch(_recipe(source, interface, notes), count, min(workers, count))
+        except PicklingError as error:
             warnings.warn(f"The environment cannot be sent to workers, so it is stepped here: {error}", stacklevel=2)
-        else:
-            return WorkerBatch(recipe, count, min(workers, count))
     return open_here(source, interface, notes, count)
 
 

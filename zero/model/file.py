@@ -1,10 +1,12 @@
 """A model with all that is needed to rebuild it: the content of a model file."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from zero import storage
 from zero.config import Config
@@ -64,6 +66,13 @@ class ModelRecord:
             return cls(model, config, header["env_id"], int(header["seed"]), int(header["steps"]))
 
 
+class _NoInitialisation(TorchFunctionMode):
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        if getattr(func, "__name__", "").endswith("uniform_"):
+            return args[0] if args else (kwargs or {})["tensor"]
+        return func(*args, **(kwargs or {}))
+
+
 def _build(
     path: PathLike,
     interface: Interface,
@@ -72,8 +81,8 @@ def _build(
     weights: dict[str, torch.Tensor],
 ) -> Model:
     # On the meta device nothing is allocated, so a header is held against the file's weights before it is believed.
-    # Constructors do no arithmetic there, for which torch would spend a second importing its compiler.
-    with torch.device("meta"):
+    # Constructors do no arithmetic and draw no numbers there, for which torch would spend a second importing its compiler.
+    with torch.device("meta"), _NoInitialisation():
         model = build_model(interface, config.model, encoder)
     needed, stored = ({name: (*t.shape, t.dtype) for name, t in d.items()} for d in (model.state_dict(), weights))
     for name in sorted(needed.keys() | stored.keys()):
