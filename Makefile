@@ -13,6 +13,7 @@ setup: .venv/built
 .venv/installed: .venv/created requirements-dev.txt
 	$(BIN)/pip install --quiet -r requirements-dev.txt
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pip install --quiet --no-build-isolation "gymnasium[box2d]"
+	$(BIN)/pip install --quiet --no-deps dm-control==1.0.54
 	touch $@
 
 .venv/built: .venv/installed pyproject.toml setup.py $(NATIVE)

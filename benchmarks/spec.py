@@ -46,6 +46,7 @@ class Summary:
     label: str
     figures: list[Figure]
     combine: Callable[[list[list[float]]], float]  # of each figure's value for each such seed
+    target: str = ""
 
 
 @dataclass(frozen=True)

@@ -64,10 +64,13 @@ def ratio_cells(ratio: Ratio, results: dict[str, list]) -> list[str]:
 
 
 def summary_cells(summary: Summary, results: dict[str, list]) -> list[str]:
-    by_seed = zip(*(spans_of(figure, results[figure.side]) for figure in summary.figures), strict=True)
+    by_seed = list(zip(*(spans_of(figure, results[figure.side]) for figure in summary.figures), strict=True))
     whole = [[low for low, _ in spans] for spans in by_seed if None not in spans]
-    value = f"**{number(summary.combine([*map(list, zip(*whole, strict=True))]))}**" if whole else ABSENT
-    return [summary.label, "", f"over {len(whole)} seeds", value, "", ""]
+    if not whole:
+        return [summary.label, "", "", ABSENT, summary.target, ""]
+    value, complete = summary.combine([*map(list, zip(*whole, strict=True))]), len(whole) == len(by_seed)
+    outcome = verdict(meets((value, value), summary.target), complete) if summary.target else ""
+    return [summary.label, "", f"over {len(whole)} of the seeds", f"**{number(value)}**", summary.target, outcome]
 
 
 def table(row: Row, store: Path, quick: bool = False) -> str:

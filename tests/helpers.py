@@ -19,15 +19,19 @@ def in_ppo_mode(algo, config):
     return algo == "unizero_ppo" or (config or {}).get("collect_with_pure_policy")
 
 
-def small_config(algo, config=None):
+def small_config(algo, config=None, env=None):
     """Settings that are quick, for tests of mechanics and not of learning."""
     work = {"ppo": {"epochs": 2}} if in_ppo_mode(algo, config) else {"replay": {"ratio": 2}}
     work |= {"model": {"hidden": 32}, "critic": {"warmup": 30}} if algo in MODEL_FREE else {}
-    return merge(SMALL | work, config)
+    merged = merge(SMALL | work, config)
+    two_players = isinstance(env, str) and ":" in env
+    if algo == "unizero" and not (in_ppo_mode(algo, config) or two_players) and merged["model"].get("critics") != 0:
+        merged = merge({"critic.warmup": 0, "model.critics": 2}, merged)  # whatever the spaces, so that they are tested
+    return merged
 
 
 def small(env, algo, config=None, **options):
-    return zero.Agent(env, algo, config=small_config(algo, config), **options)
+    return zero.Agent(env, algo, config=small_config(algo, config, env), **options)
 
 
 def scramble(model, seed=0):
@@ -41,9 +45,10 @@ def scramble(model, seed=0):
         model.cover(np.ones(1), np.ones(1) if model.multiplier else None)
         if model.multiplier:
             model.cost_value.cover(1.0)
-    else:
-        for critic in model.critics:
-            critic.unit.fill_(1)
+        if model.critics:
+            model.trust.weight.fill_(0.75)
+    for critic in model.critics or ():
+        critic.unit.fill_(1)
     return model
 
 

@@ -21,7 +21,7 @@ def test_the_summaries_by_hand(tmp_path):
         random, human = GAMES[game := job.side.removeprefix("zero_")]
         write_atomically(job.path, json.dumps({"args": job.args, "score": random + levels[game] * (human - random)}))
     *_, mean, median, middle = table(ROW, tmp_path).splitlines()
-    assert "over 1 seeds | **50**" in mean and "**12.5**" in median and "**12.5**" in middle
+    assert "over 1 of the seeds | **50**" in mean and "**12.5**" in median and "**12.5**" in middle
 
 
 def test_every_game_exists_and_follows_the_protocol():

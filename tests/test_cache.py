@@ -43,7 +43,7 @@ def test_acting_equals_the_uncached_model_across_resets_and_updates(shape):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_path_in_the_tree_equals_the_uncached_model_on_the_imagined_steps(shape):
-    agent = small(Corridor, "unizero", {"model": shape})
+    agent = small(Corridor, "unizero", {"model": shape | {"critics": 0}})
     model, policy = scramble(agent.model), agent._policies.search
     rng, context, percept = np.random.default_rng(0), Context.start(model, 1), model.interface.empty(1)
     observations, actions, values, rewards = [], rng.integers(3, size=16), [], []
@@ -88,7 +88,7 @@ def test_an_output_depends_on_the_burn_in_and_on_nothing_earlier(shape):
 
 
 def test_reanalysis_sees_what_acting_saw():
-    agent = small(Corridor, "unizero", {"model": {"layers": 2, "context": 2}})
+    agent = small(Corridor, "unizero", {"model": {"layers": 2, "context": 2}, "replay.imitation": 1})
     scramble(agent.model)
     policy, buffer = agent._policies.search, collect(agent, 40).collector.buffer
     scramble(agent.model, 1)

@@ -100,6 +100,8 @@ def test_the_tree_plans_on_the_reward_less_the_price_of_the_cost(algo, price):
         if model.multiplier:  # every step then costs the reach of its head, and so does what follows
             for head in (model.cost, model.cost_value):
                 head.linear.weight.data[:], head.linear.bias.data[-1] = 0, 99
+            for member in model.critics[1].members if model.critics else ():  # and the critic agrees
+                member[-1].weight.data[:], member[-1].bias.data[:], member[-1].bias.data[0] = 0, 0, 1.5
         view = policy.look(Context.start(model, 3), model.interface.empty(3), None)
         steps.append(policy._step(None, view.memory, np.arange(3)))
     plain, limited = steps

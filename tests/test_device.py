@@ -14,7 +14,7 @@ from tests.test_cache import mixed
 from tests.test_family import NIM
 from zero.model import staged
 from zero.model.base import Model
-from zero.model.precision import halved
+from zero.model.precision import mixed_precision
 from zero.policy.sequences import Minibatch
 from zero.worker.placement import device_for
 
@@ -116,7 +116,7 @@ def test_bfloat16_stays_out_of_the_heads(algo):
     agent = small(mixed, algo)
     segment = collect(agent, 8).collector.buffer.latest(4)
     exact = Minibatch(scramble(agent.model), segment).unrolled.prediction.value_output
-    with halved(agent.model.device, True):
+    with mixed_precision(agent.model.device, True):
         rounded = Minibatch(agent.model, segment).unrolled.prediction.value_output
     assert rounded.dtype == torch.float32 and 1e-5 < (rounded - exact).abs().max() < 0.1
 

@@ -82,8 +82,9 @@ def test_sampling_every_action_is_the_full_search(algo, drawn, simulations, monk
     """Each action is drawn in proportion to its prior. Where one is drawn twice, the searches are one step deep."""
 
     def search(sampled):
-        monkeypatch.setattr("zero.policy.nodes.MAX_ENUMERATED", 0 if sampled else 3)
+        monkeypatch.setattr("zero.env.interface.MAX_ENUMERATED", 0 if sampled else 3)
         config = {"search": {"simulations": simulations[sampled], "candidates": len(drawn), "prior_weight": 1}}
+        config["model.critics"] = 0  # with critics, only the root samples
         agent = small(
             lambda: OneStep(Corridor().observation_space, Corridor().action_space, lambda *_: 0), algo, config
         )

@@ -15,7 +15,7 @@ import zero
 from tests.envs import Corridor
 from tests.helpers import ROOT, same_weights, small
 from zero import storage
-from zero.errors import EnvError, FileError
+from zero.errors import ConfigError, EnvError, FileError
 
 STORED = ROOT / "tests" / "data" / "format1"
 
@@ -45,12 +45,34 @@ def test_a_run_of_format_1_resumes():
     assert not buffer.latest(buffer.tick)["truncated"].any()
 
 
+@pytest.mark.parametrize("name", ["unizero_continuous", "unizero_grid", "unizero_ppo", "muzero", "dqn", "sac"])
+def test_each_kind_of_run_of_format_1_acts_as_it_did_and_trains_on(name):
+    shutil.copytree(STORED / name, "run")
+    agent, dataset = zero.Agent.resume("run"), zero.load_dataset("run/dataset.npz")
+    played = agent.collect_data(2)
+    for key, column in dataset.items():
+        np.testing.assert_allclose(played[key], column, atol=1e-4)
+    before = zero.Agent.load("run")
+    assert same_weights(agent, before) and agent.steps < 300 <= agent.train().steps
+    assert same_weights(agent, zero.Agent.load("run")) and not same_weights(agent, before)
+
+
+def test_a_restarted_script_resumes_a_run_whose_defaults_have_changed_since():
+    shutil.copytree(STORED / "unizero_continuous", "run")
+    config = {"model": {"width": 8, "hidden": 8}, "env_kwargs": {"max_episode_steps": 12}, "eval_every": 0}
+    for _ in range(2):  # the second time, the checkpoint has today's format
+        agent = zero.Agent("Pendulum-v1", run_dir="run", config=config, resume=True).train(300)
+        assert 300 <= agent.steps < 310 and agent.config.discount == 0.995 and agent.model.critics is None
+    with pytest.raises(ConfigError, match=r"discount is 0\.995 there and 0\.99 here"):
+        zero.Agent("Pendulum-v1", run_dir="run", config=config | {"discount": 0.99}, resume=True)
+
+
 def test_each_kind_of_wrong_file_is_told_apart(saved):
     content = Path("model.zero").read_bytes()
     torch.save({"weights": torch.zeros(1)}, "pickled")
     Path("cut").write_bytes(content[:-100])
     Path("empty").touch()
-    Path("newer").write_bytes(content.replace(b'"version":"1"', b'"version":"2"'))
+    Path("newer").write_bytes(content.replace(b'"version":"2"', b'"version":"3"'))
     safetensors.numpy.save_file({"a": np.zeros(1)}, "foreign")
     for path, message in [
         ("absent", "no model file at absent"),
@@ -59,7 +81,7 @@ def test_each_kind_of_wrong_file_is_told_apart(saved):
         ("foreign", "not a zero model"),
         ("cut", "cut off"),
         ("empty", "cut off"),
-        ("newer", "version 2.*upgrade zero"),
+        ("newer", "version 3.*upgrade zero"),
         (STORED / "run" / "checkpoint" / "state.safetensors", "says it is 'zero checkpoint'"),
     ]:
         with pytest.raises(FileError, match=message):
@@ -121,7 +143,7 @@ def test_a_huge_claimed_model_is_refused_before_it_is_allocated(saved):
 
 def test_a_damaged_run_or_dataset_is_named():
     shutil.copytree(STORED, "copy")
-    piece, dataset = next(Path("copy").rglob("replay-*")), Path("copy/dataset.npz")
+    piece, dataset = next(Path("copy/run").rglob("replay-*")), Path("copy/dataset.npz")
     for file in piece, dataset:
         file.write_bytes(file.read_bytes()[:-30])
     with pytest.raises(FileError, match=f"{piece.name} is cut off"):

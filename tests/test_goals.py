@@ -128,7 +128,9 @@ def test_an_environment_that_breaks_the_convention_is_refused():
     with pytest.raises(ConfigError, match="real numbers"):
         zero.Agent(BitFlipping, "dqn", config=RELABELLED | {"hindsight.noise": 0.1})
     with pytest.raises(ConfigError, match="reanalyse must be 1"):
-        zero.Agent(BitFlipping, config=RELABELLED | {"replay.reanalyse": 0.5})
+        zero.Agent(BitFlipping, config=RELABELLED | {"replay.reanalyse": 0.5, "model.critics": 0})
+    with pytest.raises(ConfigError, match="imitation must be 0"):
+        zero.Agent(BitFlipping, config=RELABELLED | {"replay.imitation": 0.5, "model.critics": 1})
 
 
 @pytest.mark.parametrize("algo", ["sac", "unizero"])

@@ -9,7 +9,7 @@ LAYERS = [
     {"policy"},
     {"model", "replay", "env"},
     {"mcts"},
-    {"ops", "config", "presets", "combinations", "storage", "ranks", "errors"},
+    {"ops", "config", "presets", "sizes", "migrations", "combinations", "storage", "ranks", "errors"},
 ]
 
 

@@ -66,7 +66,7 @@ def test_dqns_target_by_hand(double):
     with torch.no_grad():
         present, lagging = (
             scramble(model, seed).critics[0](torch.tensor(following.observation[0]).flatten(0, 1), None)[0]
-            for seed, model in enumerate((agent.model, learner.target))
+            for seed, model in enumerate((agent.model, learner.target.lagging))
         )
     best = torch.where(torch.tensor(following.mask).flatten(0, 1), present if double else lagging, -9e9).argmax(1)
     value = lagging[range(120), best].view(4, 30).numpy()
@@ -81,7 +81,7 @@ def test_every_target_with_a_horizon_of_one_is_the_one_step_target(algo, env):
         quiet = {"actor.target_noise": 0} if algo == "td3" else {}
         agent = small(env, algo, quiet | {"critic.target": kind, "replay": replay})
         trainer = collect(agent, 20)
-        scramble(agent.model), scramble(trainer.learner.target, 1)
+        scramble(agent.model), scramble(trainer.learner.target.lagging, 1)
         trainer.learner._normal = lambda count: torch.full((count, len(agent.model.distribution.squashed)), 0.3)
         trainer.learner.set_targets(segment := trainer.collector.buffer.latest(20))
         return segment["return"]
@@ -128,9 +128,9 @@ def test_squashing_agrees_with_torch():
 
 def test_a_new_unit_leaves_the_estimates_alone():
     critic, features = scramble(small(Corridor, "dqn").model).critics[0], torch.ones(1, 2)
-    before = critic.lowest(features, None)
+    before = critic.estimate(features, None)
     critic.fit(torch.tensor([3.0, -3]))
-    assert critic.unit.item() == pytest.approx(30) and torch.allclose(critic.lowest(features, None), before)
+    assert critic.unit.item() == pytest.approx(30) and torch.allclose(critic.estimate(features, None), before)
 
 
 @pytest.mark.parametrize(

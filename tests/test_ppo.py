@@ -69,18 +69,53 @@ def test_the_loss_is_the_weighted_sum_of_its_parts():
     assert loss.item() == pytest.approx(expected.item())
 
 
-def test_replayed_steps_have_truncated_importance_weights():
-    agent = small(Corridor, "unizero_ppo", {"model": {"value": "bins"}})
+def replaying(config):
+    """A minibatch in which another policy took the replayed steps."""
+    agent = small(Corridor, "unizero_ppo", {"model": {"value": "bins"}} | config)
     collect(agent, 50)
     rollout, trainer = rollout_of(agent), agent._trainer
-    batch = Minibatch(agent.model, trainer.learner._epochs(trainer.collector.buffer, rollout)[0])
-    (gradient,) = torch.autograd.grad(ppo.compute_loss_ppo(batch, agent.config)[1]["loss/policy"], batch.params)
+    return agent, trainer.learner._epochs(trainer.collector.buffer, rollout)[0]
+
+
+def policy_gradient(agent, segment):
+    batch = Minibatch(agent.model, segment)
+    loss = ppo.compute_loss_ppo(batch, agent.config)[1]["loss/policy"]
+    return batch, torch.autograd.grad(loss, batch.params)[0]
+
+
+def test_replayed_steps_have_truncated_importance_weights():
+    agent, segment = replaying({})
+    batch, gradient = policy_gradient(agent, segment)
     replayed, policy = ~batch["fresh"] & batch["acted"], batch.params.softmax(-1)
     taken = torch.nn.functional.one_hot(batch["action"][:, 0].long(), 3)
-    ratio = (policy * taken).sum(-1) / batch["log_prob"].exp()
+    then = torch.from_numpy(segment.columns["log_prob"][:, segment.burn_in : -1]).flatten()
+    ratio = (policy * taken).sum(-1) / then.exp()
     expected = (ratio.clamp(max=1.5) * batch["scaled_advantage"])[:, None] * (policy - taken) / replayed.sum()
     assert ratio[replayed].min() < 1 and ratio[replayed].max() > 1.5
     torch.testing.assert_close(gradient[replayed], expected[replayed], atol=1e-6, rtol=1e-4)
+
+
+def test_no_step_fresh_or_replayed_pushes_its_ratio_past_the_clip():
+    agent, segment = replaying({"ppo.clip_ratio": 1e-3})
+    agent.model.policy.bias.data[0] += 0.1
+    batch, gradient = policy_gradient(agent, segment)
+    moved = agent.model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0] - batch["log_prob"]
+    beyond = batch["acted"] & (moved.abs() > 2e-3) & (moved * batch["scaled_advantage"] > 0)
+    assert (beyond & batch["fresh"]).sum() > 10 and (beyond & ~batch["fresh"]).sum() > 10
+    assert not gradient[beyond].any() and gradient[batch["acted"] & ~beyond].any()
+
+
+def test_without_replay_the_policys_loss_is_the_textbooks():
+    agent = small(Corridor, "unizero_ppo", {"ppo.replay_steps": 0})
+    rollout = rollout_of(agent)
+    scramble(agent.model, seed=1)
+    batch = Minibatch(agent.model, rollout)
+    acted, action = batch["acted"], batch["action"][:, 0].long()
+    ratio = (torch.distributions.Categorical(logits=batch.params).log_prob(action) - batch["log_prob"]).exp()[acted]
+    advantage = batch["advantage"][acted]
+    advantage = (advantage - advantage.mean()) / advantage.std(correction=0)
+    expected = -torch.minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage).mean()
+    assert ppo.compute_loss_ppo(batch, agent.config)[1]["loss/policy"].item() == pytest.approx(expected.item(), 1e-4)
 
 
 def test_ppo_mode_never_searches(monkeypatch):

@@ -66,7 +66,7 @@ def test_the_weights_make_every_stored_step_count_alike(capacity, ticks, span):
 
 @pytest.mark.parametrize("algo", ["unizero", "muzero", "stochastic_muzero"])
 def test_a_weight_of_two_is_the_step_twice_in_every_loss(algo):
-    agent = small(Corridor, algo)
+    agent = small(Corridor, algo, {"model.critics": 0})
     scramble(agent.model)
     trainer = collect(agent, 8)
     segment = trainer.collector.buffer.latest(8)

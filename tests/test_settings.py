@@ -80,6 +80,13 @@ OF_EFFICIENTZERO = {
 # For each algorithm, environment and settings to start from.
 LIMITED, RELABELLED = {"constraint.cost_limit": 2}, {"hindsight.ratio": 0.5}
 OF_PARTS = [
+    ("unizero", Slide, {}, {
+        "model.critics": 1, "learn.model_share": 0.6, "learn.model_coef": 0, "critic.warmup": 100,
+        "critic.target_rate": 1, "actor.delay": 1, "actor.temperature": 0.5, "actor.entropy_target": 0.69,
+        "search.candidates": 3, "search.epsilon": 0.3, "replay.td_lambda": 0.1, "replay.imitation": 0.5,
+        "replay.reanalyse": 0.5, "replay.search_value_after": 0, "replay.entropy_coef": 0.5, "replay.priority": 0.5,
+        "replay.stale_after": 50, "replay.lower_bounds": "episode",
+    }),
     ("dqn", Corridor, {}, {
         "model.critics": 2, "model.layers": 1, "critic.target": "retrace", "critic.target_rate": 1,
         "critic.warmup": 100, "critic.epsilon": 0, "replay.n_step": 2, "replay.span": 4,
@@ -87,7 +94,9 @@ OF_PARTS = [
     }),
     ("dqn", Corridor, {"replay.ratio": 32}, {"critic.double": False}),
     ("dqn", Corridor, {"critic.target": "lambda"}, {"replay.td_lambda": 0.3}),
-    ("dqn", "pictures", {}, {"model.channels": 3, "model.convolutions": 1, "replay.augment": True}),
+    ("dqn", "pictures", {}, {
+        "model.channels": 3, "model.convolutions": 1, "model.centred_maps": False, "replay.augment": True,
+    }),
     ("td3", Slide, {}, {"actor.delay": 1, "actor.noise": (1, 0), "actor.target_noise": 0.5}),
     ("sac", Slide, {}, {"model.deterministic": True, "actor.temperature": 0.5, "actor.entropy_target": 0.69}),
     ("sac", Slide, LIMITED, {
@@ -114,6 +123,7 @@ def trained(env, algo, config=None):
 
 
 baseline = functools.cache(trained)
+baseline_without_critics = functools.cache(functools.partial(trained, config={"model.critics": 0}))
 
 
 def test_no_setting_is_left_out():
@@ -125,7 +135,8 @@ def test_no_setting_is_left_out():
 @pytest.mark.parametrize(("algo", "name"), [(algo, name) for algo, own in OWN.items() for name in SHARED | own])
 def test_a_setting_changes_the_weights(algo, name):
     env = "Pendulum-v1" if name in SAMPLED_ONLY else Corridor
-    assert not same_weights(trained(env, algo, {name: (SHARED | OWN[algo])[name]}), baseline(env, algo))
+    changed = trained(env, algo, {name: (SHARED | OWN[algo])[name], "model.critics": 0})
+    assert not same_weights(changed, baseline_without_critics(env, algo))
 
 
 @pytest.mark.parametrize("name", OF_EFFICIENTZERO)
@@ -217,7 +228,11 @@ def test_an_easydict_and_dotted_keys_work():
         ("td3", {}, "need continuous actions"),
         ("sac", {"critic.epsilon": 0.1}, "belongs to dqn"),
         ("sac", {"actor.noise": 0.1}, "belongs to ddpg and td3"),
-        ("unizero", {"critic.warmup": 1}, "belongs to dqn, ddpg"),
+        ("unizero", {"critic.target": "retrace"}, "belongs to dqn, ddpg"),
+        ("muzero", {"critic.warmup": 1}, "needs critics"),
+        ("muzero", {"model.critics": 1}, "only unizero has critics"),
+        ("unizero_ppo", {"learn.model_share": 0.5}, "belongs to search mode with critics"),
+        ("dqn", {"model.critics": 0}, "at least 1"),
         ("unizero_ppo", {"replay.lower_bounds": "episode"}, "belongs to search mode"),
         ("unizero_ppo", {"hindsight.ratio": 0.8}, "belongs to search mode"),
         ("unizero_ppo", {"learn.bfloat16": True}, "more digits"),

@@ -3,7 +3,7 @@
 import copy
 import numbers
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from functools import cached_property, partial
 from pathlib import Path
@@ -72,18 +72,18 @@ class Agent:
         source, run = EnvSource(env, settings.env_kwargs), None if run_dir is None else RunDir(run_dir)
         if resume and not run:
             raise ConfigError("resume=True needs a run_dir.")
-        settings_for = partial(presets.resolve, algo, config, ())
         if run and resume and run.state.exists():
-            self._reopen(run, env, encoder, (settings_for, source.id, seed))
+            self._reopen(run, env, encoder, (algo, config, source.id, seed))
             return
         if run:
             run.refuse_if_used()
         with global_randomness_kept():
             checked = probe(source, settings)
-            settings = settings_for(checked.interface.two_players)
+            settings = presets.resolve(algo, config, traits=checked.interface.traits(encoder is not None))
             torch.default_generator.manual_seed(seed)
             model = build_model(checked.interface, settings.model, _own(encoder))
-        self._adopt(ModelRecord(model, settings, source.id, seed), env, run, checked)
+        overrides = presets.overrides(settings, model.traits)
+        self._adopt(ModelRecord(model, settings, source.id, seed, 0, overrides), env, run, checked)
 
     @classmethod
     def load(
@@ -108,7 +108,8 @@ class Agent:
                 EnvSource(env).id,
                 record.config.model_copy(update={"env_kwargs": {}}),
             )
-        record.config = presets.carry_over(record.config, algo, config, record.model.interface.two_players)
+        record.config = presets.carry_over(record.config, algo, config, record.model.traits)
+        record.overrides = presets.overrides(record.config, record.model.traits)
         record.model.interface.reward_index = record.config.hindsight.reward_index
         record.seed = record.seed if seed is None else _whole("seed", seed, 0)
         run = None if run_dir is None else RunDir(run_dir)
@@ -252,13 +253,15 @@ class Agent:
         run: RunDir,
         env: EnvLike | None,
         encoder: nn.Module | None,
-        asked: tuple[Callable[[bool], Config], str | None, int] | None,
+        asked: tuple[str, Settings | None, str | None, int] | None,
     ) -> None:
         header, arrays = run.read_state()
         record = ModelRecord.parse(run.state, header, arrays, _own(encoder))
         if asked:
-            config = asked[0](record.model.interface.two_players)
-            sides = (record.config, record.env_id, record.seed), (config, *asked[1:])
+            algo, settings, *identity = asked
+            config = presets.resolve(algo, settings, traits=record.model.traits)
+            config = presets.resumed(record.config, [*record.overrides, *presets.named(settings)], config)
+            sides = (record.config, record.env_id, record.seed), (config, *identity)
             presets.refuse_other_run(run.path, *(dict(presets.flatten(c), env=name, seed=s) for c, name, s in sides))
             record.config = config
         elif isinstance(env, str) and record.env_id:

@@ -54,13 +54,18 @@ def _of_planners(config: Config, two_players: bool) -> list[Rule]:
 
 def _of_critics(config: Config) -> list[Rule]:
     model = config.model
+    of_planner = model.critics > 0 and not model.model_free and not config.collect_with_pure_policy
     return [
         (model.kind != "q", ["critic.double", "critic.epsilon"], "it belongs to dqn"),
         (model.deterministic, ["actor.temperature", "actor.entropy_target"], "it belongs to sac"),
         (not model.deterministic, ["actor.noise", "actor.target_noise"], "it belongs to ddpg and td3"),
         (config.actor.temperature is not None, ["actor.entropy_target"], "the temperature is fixed"),
-        (model.kind != "actor_critic", [*_section(config, "actor"), "model.deterministic"], "it needs an actor-critic"),
-        (not model.model_free, [*_section(config, "critic"), "model.critics"], "it belongs to dqn, ddpg, td3 and sac"),
+        (model.kind != "actor_critic", ["model.deterministic"], "it needs an actor-critic"),
+        (model.kind != "actor_critic" and not of_planner, _section(config, "actor"), "it needs an actor-critic"),
+        (not model.model_free, ["critic.target"], "it belongs to dqn, ddpg, td3 and sac"),
+        (not (model.model_free or of_planner), _section(config, "critic"), "it needs critics that learn from replay"),
+        (model.kind in ("recurrent", "simulator"), ["model.critics"], "of the planners only unizero has critics"),
+        (not of_planner, ["learn.model_share", "replay.imitation"], "it belongs to search mode with critics"),
     ]
 
 
@@ -97,6 +102,10 @@ def refuse_contradictions(config: Config, two_players: bool) -> None:
             )
     if model.chance_outcomes and learn.latent_coef == 0:
         raise ConfigError("Chance outcomes are learned from the next latent, so learn.latent_coef must be above 0.")
+    if model.model_free and not model.critics:
+        raise ConfigError("model.critics must be at least 1 for an algorithm that has nothing else to learn from.")
+    if two_players and model.critics and not model.model_free:
+        raise ConfigError("In a game of two players a planner learns from its search, so model.critics must be 0.")
     if two_players and model.kind == "transformer" and model.context > 1:
         raise ConfigError("In a game of two players model.context must be 1: an agent sees only its own turns.")
     if two_players and (config.constraint.cost_limit is not None or config.replay.lower_bounds):
@@ -108,7 +117,9 @@ def _refuse_impossible_targets(config: Config) -> None:
     replay, relabels = config.replay, bool(config.hindsight.ratio)
     if "goal" in replay.lower_bounds and not relabels:
         raise ConfigError("The lower bound 'goal' applies to relabelled steps, so it needs hindsight.ratio.")
-    if relabels and replay.reanalyse not in (None, 1) and not config.model.model_free:
+    if relabels and replay.reanalyse not in (None, 1) and not config.model.critics:
         raise ConfigError("A stored search was for the old goal, so with hindsight replay.reanalyse must be 1.")
+    if relabels and replay.imitation:
+        raise ConfigError("A stored search was for the old goal, so with hindsight replay.imitation must be 0.")
     if replay.n_step > replay.span and "replay.n_step" not in idle_settings(config, False):
         raise ConfigError(f"replay.n_step={replay.n_step} does not fit in replay.span={replay.span}; raise that too.")

@@ -1,4 +1,4 @@
-"""Every setting, typed and explained. The defaults here are those of `unizero`."""
+"""Every setting, typed and explained. An algorithm and its spaces change some defaults; see `presets`."""
 
 import json
 from typing import Annotated, Any, Literal
@@ -39,13 +39,16 @@ class ModelConfig(Section):
     context: Annotated[int, _about("Steps that a layer sees, the present included.", ge=1, le=256)] = 4
     channels: Annotated[int, _about("Channels of an image's first convolution.", ge=1, le=1024)] = 16
     convolutions: Annotated[int, _about("Residual convolutions, once an image has been shrunk.", ge=0, le=64)] = 0
+    centred_maps: Annotated[
+        bool, _about("Read an image's feature maps less their means, and their maxima over all cells beside them.")
+    ] = True
     value: Annotated[
         Literal["bins", "mean"],
         _about("The value as a distribution, which plans better, or as one number, which adapts sooner."),
     ] = "bins"
     predict: Annotated[
-        Literal["auto", "observation", "latent"],
-        _about("What the model predicts next; `auto` is the observation if that is a short vector."),
+        Literal["auto", "observation", "grid", "latent"],
+        _about("What the model predicts next; `auto` is the observation if that is a short vector, else its latent."),
     ] = "auto"
     value_prefix: Annotated[
         int | None,
@@ -54,7 +57,9 @@ class ModelConfig(Section):
     chance_outcomes: Annotated[
         int, _about("Outcomes that chance can have after an action; 0 for a model without chance.", ge=0, le=1024)
     ] = 0
-    critics: Annotated[int, _about("Networks that estimate Q; targets take the lowest.", ge=1, le=32)] = 1
+    critics: Annotated[
+        int, _about("Networks that estimate Q. A planner without any learns by imitating its search.", ge=0, le=32)
+    ] = 0
     deterministic: Annotated[bool, _about("The actor gives one action, as in DDPG, and not a distribution.")] = False
 
     @property
@@ -82,8 +87,12 @@ class LearnConfig(Section):
     weight_decay: Annotated[float, _about("AdamW's decay of weight matrices.", ge=0)] = 0.01
     max_grad_norm: Annotated[float, _about("A longer gradient is scaled to this length.", gt=0)] = 2.0
     model_coef: Annotated[float, _about("Weight of the world model's losses.", ge=0)] = 1.0
+    model_share: Annotated[
+        float,
+        _about("Share of the replayed steps that train the whole model, not only critics and policy.", gt=0, le=1),
+    ] = 1.0
     bfloat16: Annotated[
-        bool | None, _about("Learn in search mode with the large layers in bfloat16; by default on a GPU that has it.")
+        bool | None, _about("Learn in search mode with the large layers in bfloat16; by default where that is faster.")
     ] = None
     latent_coef: Annotated[
         float | None,
@@ -118,6 +127,12 @@ class ReplayConfig(Section):
         float | None,
         _about("Share of replayed steps searched afresh; the default is in [Algorithms](algorithms.md).", ge=0, le=1),
     ] = None
+    imitation: Annotated[
+        float,
+        _about(
+            "Share of the choices' target that is the stored search's policy, and not from the critics.", ge=0, le=1
+        ),
+    ] = 0.0
     entropy_coef: Annotated[float, _about("Weight of the entropy bonus for sampled actions.", ge=0)] = 0.01
     priority: Annotated[
         float, _about("Replay a span in proportion to its value error to this power; 0 is uniform.", ge=0, le=1)

@@ -115,22 +115,21 @@ def _find_runs(paths: Iterable[PathLike]) -> list[RunDir]:
 
 
 def _identity(run: RunDir) -> tuple[tuple[str, str], ...]:
-    """The task, the algorithm, and each setting that differs from that algorithm's default."""
+    """The task, the algorithm, and the settings."""
     with storage.checking(run.settings):
         settings = json.loads(storage.existing_file(run.settings, "settings").read_text("utf-8-sig"))
         config = presets.validate(settings["config"])
         env, algo = settings["env"] or "", presets.algo_of(config)
         mode = " in PPO mode" if config.collect_with_pure_policy and algo != "unizero_ppo" else ""
-    default = dict(
-        presets.flatten(presets.resolve(algo, {"collect_with_pure_policy": config.collect_with_pure_policy}))
-    )
-    changed = [(k, str(v)) for k, v in presets.flatten(config) if v != default[k] and k not in presets.MACHINE_SETTINGS]
-    return (("", f"{env} {algo}{mode}".strip()), *changed)
+    values = [(k, str(v)) for k, v in presets.flatten(config) if k not in presets.MACHINE_SETTINGS]
+    return (("", f"{env} {algo}{mode}".strip()), *values)
 
 
 def _label(identity: tuple[tuple[str, str], ...], others: Iterable[tuple]) -> str:
+    """The name, and the settings in which runs of that name differ."""
     (_, name), *settings = identity
-    own = [f"{key}={value}" for key, value in settings if any((key, value) not in other for other in others)]
+    namesakes = [other for other in others if other[0] == identity[0]]
+    own = [f"{key}={value}" for key, value in settings if any((key, value) not in other for other in namesakes)]
     return ", ".join([name, *own])
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from functools import reduce
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from zero.combinations import idle_settings, refuse_contradictions
 from zero.config import Config
 from zero.errors import ConfigError
+from zero.sizes import Traits, critics_for, sizes_for
 
 Layer = dict[str, Any]
 RECURRENT: Layer = {"model": {"kind": "recurrent"}, "learn": {"chunk": 4, "latent_coef": 0.0}}
@@ -44,8 +46,8 @@ PRESETS: dict[str, Layer] = {
         "search": {"simulations": 16, "eval_simulations": 200, "epsilon": 0.1},
         "replay": {"ratio": 4.0},
     },
-    "dqn": OFF_POLICY | {"model": {"kind": "q", "layers": 2}},
-    "ddpg": OFF_POLICY | {"model": {"kind": "actor_critic", "layers": 2, "deterministic": True}},
+    "dqn": OFF_POLICY | {"model": {"kind": "q", "layers": 2, "critics": 1}},
+    "ddpg": OFF_POLICY | {"model": {"kind": "actor_critic", "layers": 2, "deterministic": True, "critics": 1}},
     "td3": OFF_POLICY
     | {
         "model": {"kind": "actor_critic", "layers": 2, "deterministic": True, "critics": 2},
@@ -58,7 +60,7 @@ SELF_PLAY: Layer = {
     "discount": 1.0,
     "num_envs": 64,
     "checkpoint_every": 50_000,
-    "model": {"context": 1, "hidden": 256},
+    "model": {"context": 1, "hidden": 256, "centred_maps": False},
     "learn": {"rollout": 16, "learning_rate": 2e-3},
     "search": {"simulations": 16, "eval_simulations": 32, "prior_weight": 0.7, "q_floor": 1.0, "epsilon": 0.25},
     "replay": {"capacity": 100_000, "reanalyse": 0.0},
@@ -69,9 +71,16 @@ PPO_MODE: Layer = {
     "checkpoint_every": 25_000,
     "model": {"value": "mean"},
     "learn": {
-        **{"rollout": 48, "batch_size": 512, "learning_rate": 1e-3, "max_grad_norm": 0.5},
+        **{"rollout": 48, "batch_size": 512, "learning_rate": 2e-3, "max_grad_norm": 0.5},
         **{"model_coef": 0.8, "latent_coef": 0.3},
     },
+}
+# For a planner with critics in search mode, under its sizes.
+WITH_CRITICS: Layer = {
+    "discount": 0.99,
+    "learn": {"rollout": 8, "learning_rate": 2e-3, "max_grad_norm": 10.0},
+    "replay": {"span": 8, "td_lambda": 0.7, "entropy_coef": 0.0},
+    "search": {"prior_weight": 0.3},
 }
 # What a trained model means depends on these, so they follow it into another mode.
 MODEL_SETTINGS = {
@@ -99,40 +108,44 @@ def known_algo(algo: str) -> str:
     return name
 
 
-def defaults(algo: str, ppo_mode: bool, two_players: bool) -> Layer:
-    return merge(merge(SELF_PLAY if two_players else {}, PPO_MODE if ppo_mode else {}), PRESETS[algo])
+def defaults(algo: str, asked: Config, traits: Traits | None) -> Layer:
+    """Of all that the user has `asked` for, only the mode, hindsight and a number of critics bear on them."""
+    ppo_mode = asked.collect_with_pure_policy
+    layers = [SELF_PLAY if traits and traits.two_players else {}, PPO_MODE if ppo_mode else {}, PRESETS[algo]]
+    if traits and algo == "unizero" and not ppo_mode:
+        usual = critics_for(traits)
+        if asked.model.critics if "critics" in asked.model.model_fields_set else usual:
+            layers += [WITH_CRITICS, sizes_for(traits, bool(asked.hindsight.ratio)), {"model.critics": usual}]
+    return reduce(merge, layers, {})
 
 
 def resolve(
-    algo: str,
-    settings: Mapping[str, Any] | None = None,
-    other_keys: Iterable[str] = (),
-    two_players: bool | None = None,
+    algo: str, settings: Mapping[str, Any] | None = None, other_keys: Iterable[str] = (), traits: Traits | None = None
 ) -> Config:
-    """The preset of `algo` with `settings` on top. A misspelt key may have been meant as one of `other_keys`.
+    """The defaults of `algo` with `settings` on top. A misspelt key may have been meant as one of `other_keys`.
 
-    Until the environment has been seen `two_players` is None, and only each setting alone is checked.
+    Until the environment has been seen there are no `traits`, and only each setting alone is checked.
     """
     algo = known_algo(algo)
-    ppo_mode = validate(merge(PRESETS[algo], settings), other_keys).collect_with_pure_policy
-    if algo == "unizero_ppo" and not ppo_mode:
+    asked = validate(merge(PRESETS[algo], settings), other_keys)
+    if algo == "unizero_ppo" and not asked.collect_with_pure_policy:
         raise ConfigError("collect_with_pure_policy=False contradicts algo 'unizero_ppo'; use 'unizero'.")
-    config = validate(merge(defaults(algo, ppo_mode, bool(two_players)), settings))
-    usual = dict(flatten(validate(defaults(algo, ppo_mode, bool(two_players)))))
+    below = defaults(algo, asked, traits)
+    config, usual = validate(merge(below, settings)), dict(flatten(validate(below)))
     if config.model.kind != usual["model.kind"]:
         raise ConfigError(f"model.kind={config.model.kind!r} contradicts algo {algo!r}; use {algo_of(config)!r}.")
-    if two_players is not None:
-        idle = idle_settings(config, two_players)
+    if traits:
+        idle = idle_settings(config, traits.two_players)
         for name, value in flatten(config):
             if name in idle and value != usual[name]:
                 raise ConfigError(f"{name} has no effect on {algo_of(config)!r}; {idle[name]}.")
-        refuse_contradictions(config, two_players)
+        refuse_contradictions(config, traits.two_players)
     return config
 
 
-def carry_over(stored: Config, algo: str | None, settings: Mapping[str, Any] | None, two_players: bool) -> Config:
+def carry_over(stored: Config, algo: str | None, settings: Mapping[str, Any] | None, traits: Traits) -> Config:
     """The settings of a stored model, in the mode that `algo` or `settings` name and with `settings` on top."""
-    own = algo_of(stored).removesuffix("_ppo")
+    own, two_players = algo_of(stored).removesuffix("_ppo"), traits.two_players
     name = known_algo(algo or own)
     if validate(PRESETS[name]).model.kind != stored.model.kind or (stored.model.model_free and name != own):
         raise ConfigError(f"This is a model of {own}, which {name} cannot use.")
@@ -150,13 +163,35 @@ def carry_over(stored: Config, algo: str | None, settings: Mapping[str, Any] | N
     merged = validate(merge(merge({}, kept), asked))
     dropped = MACHINE_SETTINGS.union(*(idle_settings(config, two_players) for config in (stored, merged)))
     kept = {key: value for key, value in kept.items() if key not in dropped}
-    config = resolve(name, merge(merge({}, kept), asked), two_players=two_players)
+    config = resolve(name, merge(merge({}, kept), asked), traits=traits)
     changed = {key for key, _ in set(_structure(config)) ^ set(_structure(stored))}
     if changed - set(idle_settings(stored, two_players)):
         raise ConfigError("The `model` and `observation` settings of a trained model cannot be changed.")
     if (config.constraint.cost_limit is None) != (stored.constraint.cost_limit is None):
         raise ConfigError("A trained model's cost limit can be changed, but not added or removed.")
     return config
+
+
+def overrides(config: Config, traits: Traits) -> tuple[str, ...]:
+    """The settings that differ from today's defaults."""
+    mode = validate({"collect_with_pure_policy": config.collect_with_pure_policy})
+    usual = dict(flatten(validate(defaults(algo_of(config), mode, traits))))
+    return tuple(name for name, value in flatten(config) if value != usual[name])
+
+
+def resumed(stored: Config, chosen: Iterable[str], asked: Config) -> Config:
+    """`stored` with the `chosen` settings of `asked`. A default that has changed since is not a choice."""
+    taken = {*chosen, *MACHINE_SETTINGS, "collect_with_pure_policy"}
+    if algo_of(asked) != algo_of(stored):
+        return asked
+    return validate(merge({}, dict(flatten(stored)) | {name: value for name, value in flatten(asked) if name in taken}))
+
+
+def named(settings: Mapping[str, Any] | None) -> list[str]:
+    """The dotted names of all that `settings` give."""
+    nested = merge({}, settings)
+    sections = {name: keys for name, keys in nested.items() if isinstance(keys, Mapping) and name != "env_kwargs"}
+    return [*nested, *(f"{name}.{key}" for name, keys in sections.items() for key in keys)]
 
 
 def refuse_other_run(path: object, stored: dict[str, Any], asked: dict[str, Any]) -> None:

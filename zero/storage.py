@@ -13,8 +13,8 @@ import safetensors
 import safetensors.numpy
 
 from zero.errors import FileError, ZeroError
+from zero.migrations import MIGRATIONS
 
-FORMAT_VERSION = 1
 MAX_HEADER_CHARACTERS = 2**20
 
 PathLike = str | os.PathLike[str]
@@ -44,7 +44,7 @@ def write(path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[
     text = json.dumps(header)
     if len(text) > MAX_HEADER_CHARACTERS:
         raise FileError(f"The settings and spaces take over {MAX_HEADER_CHARACTERS:,} characters to describe.")
-    metadata = {"format": f"zero {kind}", "version": str(FORMAT_VERSION), "header": text}
+    metadata = {"format": f"zero {kind}", "version": str(format_version(kind)), "header": text}
     content = safetensors.numpy.save(arrays, metadata | {"crc32": _checksum(text, arrays)})
     with replacing(path) as partial:
         partial.write_bytes(content)
@@ -55,7 +55,7 @@ def read(path: PathLike, kind: str) -> tuple[dict[str, Any], Arrays]:
     try:
         with safetensors.safe_open(path, "np") as file:
             metadata = file.metadata() or {}
-            check_format(path, kind, metadata.get("format"), metadata.get("version", ""))
+            version = check_format(path, kind, metadata.get("format"), metadata.get("version", ""))
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError, AttributeError) as error:
         raise FileError(f"{path} is cut off, damaged or not a zero {kind} file ({error}).") from None
@@ -63,7 +63,14 @@ def read(path: PathLike, kind: str) -> tuple[dict[str, Any], Arrays]:
         text = metadata["header"]
         if len(text) > MAX_HEADER_CHARACTERS or metadata["crc32"] != _checksum(text, arrays):
             raise ValueError("its checksum or its header's length is wrong")
-        return dict(json.loads(text)), arrays
+        content = dict(json.loads(text)), arrays
+        for migrate in MIGRATIONS[kind][version - 1 :]:
+            content = migrate(*content)
+        return content
+
+
+def format_version(kind: str) -> int:
+    return 1 + len(MIGRATIONS[kind])
 
 
 def existing_file(path: PathLike, kind: str) -> Path:
@@ -73,14 +80,15 @@ def existing_file(path: PathLike, kind: str) -> Path:
     return path
 
 
-def check_format(path: Path, kind: str, found: str | None, version: str) -> None:
+def check_format(path: Path, kind: str, found: str | None, version: str) -> int:
     if found != f"zero {kind}":
         raise FileError(f"{path} is not a zero {kind} file" + (f"; it says it is {found!r}." if found else "."))
-    if version != str(FORMAT_VERSION):
+    if version not in map(str, range(1, format_version(kind) + 1)):
         raise FileError(
-            f"{path} has format version {version[:20]}, and this release reads version {FORMAT_VERSION}. "
+            f"{path} has format version {version[:20]}, and this release reads up to version {format_version(kind)}. "
             "If a newer release wrote it, upgrade zero."
         )
+    return int(version)
 
 
 @contextmanager

@@ -30,7 +30,8 @@ def peak_megabytes() -> float:
 class Run:
     """The clock and the learning curve of one training run.
 
-    Reads `eval_every` (no curve without it), `stop_at` (a score) and `success_above` (a return) from the job.
+    Reads `eval_every` (no curve without it), `stop_at` (a score), `success_above` (a return), `final_episodes` and
+    `final_seed` from the job.
     """
 
     def __init__(self, job: dict):
@@ -77,7 +78,7 @@ class Run:
     def final_score(self, evaluate: Evaluate) -> float:
         """The mean return, or the share of successes where the job defines one."""
         with self.off_the_clock():
-            returns = evaluate(self.job.get("final_episodes", FINAL_EPISODES), FINAL_SEED)
+            returns = evaluate(self.job.get("final_episodes", FINAL_EPISODES), self.job.get("final_seed", FINAL_SEED))
         self.losses = sum(value < 0 for value in returns)  # in a game of two players
         if "success_above" in self.job:
             return fmean(value > self.job["success_above"] for value in returns)

@@ -31,6 +31,7 @@ class GridFeatures(BaseFeaturesExtractor):
 # fmt: off
 PRESETS = {
     "ppo_default": dict(algo=sb3.PPO),
+    "ppo_normalised": dict(algo=sb3.PPO, normalise=True),
     "ppo_lander": dict(
         algo=sb3.PPO, envs=16, n_steps=1024, batch_size=64, n_epochs=4, gamma=0.999, gae_lambda=0.98,
         ent_coef=0.01,
@@ -105,7 +106,9 @@ def measure(job: dict) -> dict:
     algo = settings.pop("algo")
     envs = make_vec_env(lambda: make_env(job["env"]), settings.pop("envs", 1), seed=job["seed"])
     if settings.pop("normalise", False):
-        envs = VecNormalize(envs, gamma=settings["gamma"])
+        envs = VecNormalize(
+            envs, norm_obs=isinstance(envs.observation_space, gym.spaces.Box), gamma=settings.get("gamma", 0.99)
+        )
     if "exploration_steps" in settings:
         # SB3 takes a share of the budget, and ours is larger than the one RL Zoo tuned for.
         settings["exploration_fraction"] = settings.pop("exploration_steps") / job["steps"]

@@ -75,8 +75,9 @@ def measure(job: dict) -> dict:
     if agent.model.interface.two_players:
         result["losses"] = run.losses
     if job.get("both_ways"):
-        result["score_with_search"] = run.final_score(partial(evaluate, pure_policy=False))
-        result["score_without_search"] = run.final_score(partial(evaluate, pure_policy=True))
+        for key, pure in ("score_with_search", False), ("score_without_search", True):
+            known = pure == agent.config.eval_with_pure_policy
+            result[key] = result["score"] if known else run.final_score(partial(evaluate, pure_policy=pure))
     return result
 
 

@@ -6,9 +6,11 @@ from benchmarks.rows.inputs import INPUTS
 from benchmarks.rows.learning import LEARNING
 from benchmarks.rows.off_policy import OFF_POLICY
 from benchmarks.rows.scale import SCALE
+from benchmarks.rows.suites import SUITES
 from benchmarks.rows.tree import TREE
 
 SECTIONS = {
+    "Suites": SUITES,
     "Learning": LEARNING,
     "Kinds of input": INPUTS,
     "The MuZero family": FAMILY,

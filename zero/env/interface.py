@@ -1,5 +1,6 @@
 """All that a model knows of its environment."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,6 +12,9 @@ from zero.config import Config, ObservationConfig
 from zero.env.actions import ActionCodec
 from zero.env.observations import MASK_KEY, MOVES_KEY, ObservationCodec
 from zero.errors import EnvError
+from zero.sizes import Traits
+
+MAX_ENUMERATED = 256
 
 
 @dataclass
@@ -50,6 +54,26 @@ class Interface:
         self.constrained = config.constraint.cost_limit is not None
         self.reward_index = config.hindsight.reward_index
         self.two_players = game is not None and game.players == 2
+
+    @property
+    def listed(self) -> bool:
+        """Whether a search tries every action. In a game few moves are legal at a time, so it does however many."""
+        layout = self.actions.layout
+        return layout.size == 1 and (0 < layout.logits <= MAX_ENUMERATED or self.game is not None)
+
+    def traits(self, own_encoder: bool) -> Traits:
+        codec = self.observations
+        kind: Literal["vector", "grid", "image", "other"] = "image" if codec.has_image else "other"
+        if not own_encoder and all(leaf.kind == "vector" for leaf in codec.leaves):
+            kind = "vector"
+        elif not own_encoder and len(codec.leaves) == 1 and codec.leaves[0].is_grid:
+            kind = "grid"
+        sizes = [(math.prod(leaf.space.shape), leaf.space.dtype.itemsize) for leaf in codec.leaves]
+        numbers, nbytes = sum(count for count, _ in sizes), sum(map(math.prod, sizes))
+        layout = self.actions.layout
+        return Traits(
+            kind, numbers, max(nbytes, 1), len(layout.squashed), layout.logits * self.listed, self.two_players
+        )
 
     def empty(self, count: int) -> Percept:
         return Percept(self.observations.empty(count), self.actions.full_mask[None].repeat(count, 0))

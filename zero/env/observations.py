@@ -13,6 +13,7 @@ from zero.errors import ConfigError, EnvError, NonFiniteError
 MASK_KEY, MOVES_KEY = "action_mask", "moves"
 MIN_IMAGE_SIDE = 8  # a smaller matrix is a table of features
 MAX_COLOURS = 4
+MAX_GRID_CELLS = 400
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,15 @@ class Leaf:
     @property
     def name(self) -> str:
         return f"observation {nested.dotted(self.path)!r}" if self.path else "observation"
+
+    @property
+    def is_grid(self) -> bool:
+        """A small image whose values lie from 0 to 1."""
+        if self.kind != "image":
+            return False
+        height, width = (1, *self.space.shape)[-3:-1] if self.channels_last else self.space.shape[-2:]
+        flags = isinstance(self.space, spaces.MultiBinary) or (self.space.low.min() >= 0 and self.space.high.max() <= 1)
+        return bool(flags) and height * width <= MAX_GRID_CELLS
 
     @property
     def categories(self) -> tuple[np.ndarray, np.ndarray]:

@@ -20,12 +20,15 @@ EXTRAS = (
     ("MiniGrid-", "minigrid", "minigrid"),
     ("BabyAI-", "minigrid", "minigrid"),
     ("MinAtar/", "minatar.gym", "minatar"),
+    ("dmc/", "dm_control", "dmc"),
     ("popgym-", "popgym", "popgym"),
     *((start, "gymnasium_robotics", "robotics") for start in ("Fetch", "Hand", "AdroitHand", "PointMaze_", "AntMaze_")),
 )
 
 # Box2D builds from source, and SWIG's launcher fails under pip's build isolation.
 INSTALL_BOX2D = 'pip install swig setuptools && pip install --no-build-isolation "gymnasium[box2d]"'
+# It asks for labmaze, which has no build for Python 3.14 and which its control suite does not use.
+INSTALL_DM_CONTROL = "pip install --no-deps dm-control"
 
 EnvLike = str | Callable[..., Any]
 
@@ -138,8 +141,9 @@ def _register_extra(env_id: str) -> None:
     for start, name, extra in EXTRAS:
         if env_id.startswith(start) or (extra == "atari" and "NoFrameskip-" in env_id):
             if importlib.util.find_spec(name.split(".")[0]) is None:
-                raise EnvError(f"{env_id} needs an extra that is missing: pip install 'zero[{extra}]'")
-            module = importlib.import_module(name)
-            if extra == "minatar" and not any(known.startswith(start) for known in gym.registry):
+                also = f" && {INSTALL_DM_CONTROL}" * (extra == "dmc")
+                raise EnvError(f"{env_id} needs an extra that is missing: pip install 'zero[{extra}]'{also}")
+            module = importlib.import_module("zero.env.control" if extra == "dmc" else name)
+            if extra in ("minatar", "dmc") and not any(known.startswith(start) for known in gym.registry):
                 module.register_envs()
             return

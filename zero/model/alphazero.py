@@ -20,7 +20,7 @@ class PolicyValueModel(Predictor):
         self.memory_size = leaves[self._moves].space.shape[0]
 
     def judge(self, observation: Sequence[Tensor]) -> Prediction:
-        return self._predict(self.tower(self.encoder(observation)))
+        return self.predict(self.tower(self.encoder(observation)))
 
     def observe(
         self, memory: Tensor, action: Tensor, step: Tensor, observation: Sequence[Tensor]
@@ -28,7 +28,10 @@ class PolicyValueModel(Predictor):
         return observation[self._moves].float(), self.judge(observation)
 
     def unroll(self, observation: Sequence[Tensor], action: Tensor, step: Tensor) -> Unrolled:
-        return Unrolled(self.judge([leaf[:, :-1].flatten(0, 1) for leaf in observation]), None)
+        return Unrolled(self.predict(self.summarise([leaf[:, :-1] for leaf in observation], action, step)), None)
+
+    def summarise(self, observation: Sequence[Tensor], action: Tensor, step: Tensor) -> Tensor:
+        return self.tower(self.encoder([leaf.flatten(0, 1) for leaf in observation]))
 
     def fit(self, observation: Sequence[Tensor], following: Sequence[Tensor]) -> None:
         self.encoder.fit(observation)

@@ -7,14 +7,17 @@ import torch
 from torch import Tensor, nn
 
 from zero.env.interface import Interface
+from zero.model.critic import Critics
 from zero.model.multiplier import Multiplier
 from zero.ops.distribution import Distribution
+from zero.sizes import Traits
 
 
 class Model(nn.Module, ABC):
     """The memory of one environment or tree node is a row of `memory_size` floats. A row of zeros starts an episode."""
 
     memory_size: int
+    critics: Critics | None
     burn_in = 0  # how many steps before a step can affect its outputs
 
     def __init__(self, interface: Interface, encoder: nn.Module | None):
@@ -27,6 +30,10 @@ class Model(nn.Module, ABC):
     @property
     @abstractmethod
     def device(self) -> torch.device: ...
+
+    @property
+    def traits(self) -> Traits:
+        return self.interface.traits(self.has_custom_encoder)
 
     @property
     def resident(self) -> bool:

@@ -12,7 +12,7 @@ from zero.env import nested
 from zero.env.observations import Leaf, ObservationCodec
 from zero.errors import ConfigError
 from zero.model.normaliser import Normaliser
-from zero.model.precision import heavy
+from zero.model.precision import large_layers
 from zero.ops.constants import constant
 from zero.ops.distribution import Distribution
 
@@ -112,18 +112,29 @@ class ImageBranch(Branch):
             channels = outputs
         layers += [ResidualConvolution(channels, channels, 3, padding=1) for _ in range(config.convolutions)]
         self.convolutions = nn.Sequential(*layers)
-        self.linear = nn.Linear(channels * height * width, config.hidden)
+        self.cells, self.width = (height, width), channels * height * width
+        self.linear = nn.Linear(self.width, config.hidden)
+        self.anywhere = nn.Linear(channels, config.hidden) if config.centred_maps else None
 
-    def _pixels(self, observation: Sequence[Tensor]) -> Tensor:
+    def pixels(self, observation: Sequence[Tensor]) -> Tensor:
         return observation[self.index].reshape(-1, *self.shape).permute(self.order).reshape(-1, *self.grid)
 
-    @heavy
     def forward(self, observation: Sequence[Tensor]) -> Tensor:
-        maps = self.convolutions(self.normaliser.of_images(self._pixels(observation)).permute(0, 3, 1, 2))
-        return self.linear(maps.permute(0, 2, 3, 1).reshape(-1, self.linear.in_features))
+        return self.embed(self.pixels(observation))
+
+    @large_layers
+    def embed(self, pixels: Tensor) -> Tensor:
+        maps = self.convolutions(self.normaliser.of_images(pixels).permute(0, 3, 1, 2))
+        if self.anywhere is None:
+            return self.linear(maps.permute(0, 2, 3, 1).reshape(-1, self.width))
+        # What is the same in every cell acts as a bias with hundreds of weights. Adam moves them all at once, which
+        # switches most hidden units off for good.
+        centred = (maps - maps.mean((2, 3), keepdim=True)).permute(0, 2, 3, 1).reshape(-1, self.width)
+        placed = nn.functional.layer_norm(self.linear(centred), (self.linear.out_features,))
+        return placed + self.anywhere(nn.functional.max_pool2d(maps, self.cells).flatten(1))
 
     def fit(self, observation: Sequence[Tensor]) -> None:
-        self.normaliser.update(self._pixels(observation).flatten(0, 2).float())
+        self.normaliser.update(self.pixels(observation).flatten(0, 2).float())
 
 
 class UserBranch(Branch):

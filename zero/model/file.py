@@ -26,6 +26,7 @@ class ModelRecord:
     env_id: str | None
     seed: int
     steps: int = 0
+    overrides: tuple[str, ...] = ()  # the settings that differed from the defaults when the run began
 
     def save(self, path: PathLike) -> None:
         storage.write(path, "model", *self.dump())
@@ -37,6 +38,7 @@ class ModelRecord:
             "env_id": self.env_id,
             "seed": self.seed,
             "steps": self.steps,
+            "overrides": self.overrides,
             "observation_space": dump_space(interface.observations.space, bounds),
             "action_space": dump_space(interface.actions.space, bounds),
             "masked": interface.masked,
@@ -63,7 +65,8 @@ class ModelRecord:
             model = _build(path, interface, config, encoder, weights)
             if not isinstance(header["env_id"], str | None) or min(header["seed"], header["steps"]) < 0:
                 raise ValueError("its env_id, seed or steps is not valid")
-            return cls(model, config, header["env_id"], int(header["seed"]), int(header["steps"]))
+            overrides = tuple(map(str, header["overrides"]))
+            return cls(model, config, header["env_id"], int(header["seed"]), int(header["steps"]), overrides)
 
 
 class _NoInitialisation(TorchFunctionMode):
@@ -81,7 +84,7 @@ def _build(
     weights: dict[str, torch.Tensor],
 ) -> Model:
     # On the meta device nothing is allocated, so a header is held against the file's weights before it is believed.
-    # Constructors do no arithmetic and draw no numbers there, for which torch would spend a second importing its compiler.
+    # Nothing is computed or drawn there, for which torch would spend a second importing its compiler.
     with torch.device("meta"), _NoInitialisation():
         model = build_model(interface, config.model, encoder)
     needed, stored = ({name: (*t.shape, t.dtype) for name, t in d.items()} for d in (model.state_dict(), weights))

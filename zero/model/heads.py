@@ -20,7 +20,7 @@ LEAST_LOG_ERROR = -5.0  # where the value is exact, the fit would otherwise fall
 
 
 def hidden_layer(config: ModelConfig) -> nn.Module:
-    return nn.Sequential(nn.Linear(config.width, config.hidden), nn.ReLU())
+    return nn.Sequential(nn.Linear(config.width, config.hidden), nn.ReLU(True))
 
 
 def zeroed(inputs: int, outputs: int) -> nn.Linear:

@@ -31,6 +31,8 @@ class RecurrentModel(WorldModel):
     A memory holds the state, and then what the value prefix carries.
     """
 
+    dynamics: LatentDynamics
+
     def _add_body(self, encoder: ObservationEncoder, config: ModelConfig) -> None:
         self.dynamics = LatentDynamics(encoder, config)
         self.action_encoder = ActionEncoder(self.distribution, config.width)
@@ -43,12 +45,12 @@ class RecurrentModel(WorldModel):
         self, memory: Tensor, action: Tensor, step: Tensor, observation: Sequence[Tensor]
     ) -> tuple[Tensor, Prediction]:
         state = self.dynamics.state(observation)
-        return nn.functional.pad(state, (0, self.memory_size - self.width)), self._predict(self.tower(state))
+        return nn.functional.pad(state, (0, self.memory_size - self.width)), self.predict(self.tower(state))
 
     def imagine(self, memory: Tensor, action: Tensor) -> tuple[Tensor, Prediction, Tensor, Tensor]:
         outcome = self._acted(memory[:, : self.width], self.action_encoder(action))
         memory, reward = self._advance(memory, outcome)
-        return memory, self._predict(self.tower(memory[:, : self.width])), reward, self._continues(outcome)
+        return memory, self.predict(self.tower(memory[:, : self.width])), reward, self._continues(outcome)
 
     def unroll(self, observation: Sequence[Tensor], action: Tensor, step: Tensor) -> Chains:
         count, rows = step.shape
@@ -67,11 +69,14 @@ class RecurrentModel(WorldModel):
                 state = self.dynamics.predict(before, outcome)
                 state = state.detach().lerp(state, GRADIENT_KEPT)
         imagined, before, outcome = (torch.stack(part, 1).flatten(0, 1) for part in zip(*steps, strict=True))
-        both = self._predict(self.tower(torch.cat([seen[:, :-1].flatten(0, 1), imagined])))
+        both = self.predict(self.tower(torch.cat([seen[:, :-1].flatten(0, 1), imagined])))
         halves = zip(*((None, None) if field is None else field.chunk(2) for field in both), strict=True)
         real, dreamt = (Prediction(*half) for half in halves)
         code = torch.stack(codes, 1).view(-1) if codes else None
-        return Chains(real, dreamt, outcome, before, seen[:, 1:].flatten(0, 1), starts, code)
+        return Chains(real, dreamt, outcome, before, seen[:, 1:].flatten(0, 1), outcome, starts, code)
+
+    def summarise(self, observation: Sequence[Tensor], action: Tensor, step: Tensor) -> Tensor:
+        return self.tower(self.dynamics.state([leaf.flatten(0, 1) for leaf in observation]))
 
     def cover(self, reward: np.ndarray, cost: np.ndarray | None = None) -> None:
         super().cover(reward * (self.prefix.horizon if self.prefix else 1), cost)

@@ -43,7 +43,7 @@ class StochasticModel(RecurrentModel):
         memory = torch.where(after, resolved, acted)
         output = self.tower(memory[:, : self.width])
         ahead = reward, self._continues(outcome), ~after.view(-1), self.chance(output)
-        return torch.cat([memory, 1 - flag], 1), self._predict(output), ahead
+        return torch.cat([memory, 1 - flag], 1), self.predict(output), ahead
 
     def losses(self, unrolled: Unrolled, column: Columns, config: LearnConfig) -> dict[str, Tensor]:
         assert isinstance(unrolled, Chains) and unrolled.code is not None

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from zero.config import ModelConfig
-from zero.model.precision import heavy
+from zero.model.precision import large_layers
 from zero.model.tower import feed_forward
 from zero.ops.constants import constant
 
@@ -78,13 +78,13 @@ class Transformer(nn.Module):
 
     def __init__(self, config: ModelConfig):
         super().__init__()
-        window = 2 * config.context - 1
+        self.width, window = config.width, 2 * config.context - 1
         self.blocks = nn.ModuleList(Block(config, window) for _ in range(config.layers))
         self.norm = nn.LayerNorm(config.width)
         # One layer's cache. It is never empty, since exported graphs cannot reshape empty tensors.
         self.cache_shape = (max(window - 1, 1), 2 * config.width // config.heads)
 
-    @heavy
+    @large_layers
     def forward(
         self, x: Tensor, position: Tensor, caches: list[Tensor] | None, tokens: int, outputs: int
     ) -> tuple[Tensor, list[Tensor]]:

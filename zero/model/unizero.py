@@ -15,16 +15,20 @@ from zero.model.world_model import Transitions, WorldModel
 
 
 class TransformerModel(WorldModel):
-    """A memory holds its step in the episode, its state and latent, and each layer's recent keys and values."""
+    """A memory holds its step in the episode, its state and latent, each layer's recent keys and values and, for any
+    critics, its features.
+    """
 
     def _add_body(self, encoder: ObservationEncoder, config: ModelConfig) -> None:
-        self.dynamics = build_dynamics(encoder, config)
+        self.dynamics = build_dynamics(encoder, self.distribution, config)
         self.anchored = isinstance(self.dynamics, VectorDynamics)
+        self.direct_features = self.dynamics.size if self.anchored and config.critics else 0
         self.action_encoder = ActionEncoder(self.distribution, config.width)
         self.transformer = Transformer(config)
         self.burn_in = config.layers * (config.context - 1)
-        caches = [math.prod(self.transformer.cache_shape)] * config.layers
-        self._layout = [1, self.dynamics.size, config.width, *caches]
+        self._cache_size = math.prod(self.transformer.cache_shape)
+        self._layout = [1, self.dynamics.size, config.width, *[self._cache_size] * config.layers]
+        self._layout += [self.direct_features + config.width] if config.critics else []
         self.memory_size = sum(self._layout)
 
     def observe(
@@ -36,39 +40,67 @@ class TransformerModel(WorldModel):
         tokens = torch.cat([self._action_token(last_latent, action), latent], 1).view(-1, self.width)
         position = torch.cat([2 * step - 1, 2 * step], 1).relu()
         output, caches = self.transformer(tokens, position, caches, tokens=2, outputs=1)
-        return self._pack(step, state, latent, caches), self._predict(output)
+        return self._arrive(step, state, latent, caches, output)
 
     def imagine(self, memory: Tensor, action: Tensor) -> tuple[Tensor, Prediction, Tensor, Tensor]:
         step, state, latent, caches = self._unpack(memory)
         output, caches = self.transformer(self._action_token(latent, action), 2 * step + 1, caches, 1, 1)
-        outcome = self.outcome_hidden(output)
-        state = self.dynamics.predict(state, outcome)
+        outcome, change = self.dynamics.effect(state, action, self.outcome_hidden(output))
+        state = self.dynamics.predict(state, change)
         latent = self.dynamics.latent(state)
         output, caches = self.transformer(latent, 2 * step + 2, caches, 1, 1)
         reward, continues = self._net(self.reward.mean(self.reward(outcome)), outcome), self._continues(outcome)
-        return self._pack(step + 1, state, latent, caches), self._predict(output), reward, continues
+        return *self._arrive(step + 1, state, latent, caches, output), reward, continues
+
+    def q(self, memory: Tensor, action: Tensor) -> Tensor:
+        """The critics' estimate of `action`, net of any cost."""
+        assert self.critics
+        features = memory[:, -self._layout[-1] :]
+        return self.net(self.critics.estimates(features, self.critics.taken(action)))
 
     def unroll(self, observation: Sequence[Tensor], action: Tensor, step: Tensor) -> Transitions:
-        count, rows = step.shape
-        state = self.dynamics.state([leaf.flatten(0, 1) for leaf in observation]).view(count, rows, -1)
-        latent = self.dynamics.latent(state[:, :-1].flatten(0, 1))
-        tokens = torch.cat([latent, self._action_token(latent, action[:, :-1].flatten(0, 1))], 1)
-        position = torch.stack([2 * step[:, :-1], 2 * step[:, :-1] + 1], 2).view(count, -1)
-        trained = rows - 1 - self.burn_in
-        output, _ = self.transformer(tokens.view(-1, self.width), position, None, 2 * (rows - 1), 2 * trained)
-        seen, acted = output.view(-1, 2, self.width).unbind(1)
-        now, following = state[:, self.burn_in : -1], state[:, self.burn_in + 1 :]
-        prediction, outcome = self._predict(seen), self.outcome_hidden(acted)
+        state = self._states(observation)
+        features, acted = self._attend(state[:, :-1], action[:, :-1], step[:, :-1])
+        now, taken = (column[:, self.burn_in : -1].flatten(0, 1) for column in (state, action))
+        outcome, change = self.dynamics.effect(now, taken, self.outcome_hidden(acted))
         # An imagined state stands in for an observed one, so what is read from it needs no training of its own.
-        return Transitions(prediction, None, outcome, now.flatten(0, 1), following.flatten(0, 1))
+        return Transitions(
+            self.predict(features), None, outcome, now, state[:, self.burn_in + 1 :].flatten(0, 1), change
+        )
+
+    def summarise(self, observation: Sequence[Tensor], action: Tensor, step: Tensor) -> Tensor:
+        return self._attend(self._states(observation), action, step)[0]
+
+    def _states(self, observation: Sequence[Tensor]) -> Tensor:
+        return self.dynamics.state([leaf.flatten(0, 1) for leaf in observation]).unflatten(0, observation[0].shape[:2])
+
+    def _attend(self, state: Tensor, action: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
+        """Of each step after the burn-in: its features, and the transformer's output at its action."""
+        count, rows = step.shape
+        latent = self.dynamics.latent(state.flatten(0, 1))
+        tokens = torch.cat([latent, self._action_token(latent, action.flatten(0, 1))], 1).view(-1, self.width)
+        position = torch.stack([2 * step, 2 * step + 1], 2).view(count, -1)
+        output, _ = self.transformer(tokens, position, None, 2 * rows, 2 * (rows - self.burn_in))
+        seen, acted = output.view(-1, 2, self.width).unbind(1)
+        return self._features(state[:, self.burn_in :].flatten(0, 1), seen), acted
+
+    def _features(self, state: Tensor, output: Tensor) -> Tensor:
+        if self.direct_features and isinstance(self.dynamics, VectorDynamics):
+            return torch.cat([self.dynamics.normalised(state), output], 1)
+        return output
 
     def _action_token(self, latent: Tensor, action: Tensor) -> Tensor:
         # With the latent added, a step's outcome needs no attention to be predicted.
         return latent + self.action_encoder(action)
 
     def _unpack(self, memory: Tensor) -> tuple[Tensor, Tensor, Tensor, list[Tensor]]:
-        step, state, latent, *caches = memory.split(self._layout, 1)
+        step, state, latent, *rest = memory.split(self._layout, 1)
+        caches = rest[: len(self.transformer.blocks)]
         return step, state, latent, [cache.reshape(-1, *self.transformer.cache_shape) for cache in caches]
 
-    def _pack(self, step: Tensor, state: Tensor, latent: Tensor, caches: list[Tensor]) -> Tensor:
-        return torch.cat([step, state, latent, *(cache.reshape(-1, self._layout[-1]) for cache in caches)], 1)
+    def _arrive(
+        self, step: Tensor, state: Tensor, latent: Tensor, caches: list[Tensor], output: Tensor
+    ) -> tuple[Tensor, Prediction]:
+        features = self._features(state, output)
+        parts = [step, state, latent, *(cache.reshape(-1, self._cache_size) for cache in caches)]
+        return torch.cat([*parts, features] if self.critics else parts, 1), self.predict(features)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from zero.config import LearnConfig, ModelConfig
-from zero.model.dynamics import LatentDynamics, VectorDynamics
+from zero.model.dynamics import Dynamics
 from zero.model.heads import BinnedHead, hidden_layer, zeroed
 from zero.model.predictor import Columns, Prediction, Predictor, Unrolled
 
@@ -21,13 +21,14 @@ IMAGE_LATENT_WEIGHT = 10.0
 
 @dataclass
 class Transitions(Unrolled):
-    outcome: Tensor  # the hidden layer that reward, termination and the next state are read from
+    outcome: Tensor  # the hidden layer that reward and termination are read from
     state: Tensor
     next_state: Tensor
+    change: Tensor  # what the dynamics predict the next state from
 
 
 class WorldModel(Predictor):
-    dynamics: LatentDynamics | VectorDynamics
+    dynamics: Dynamics
 
     @abstractmethod
     def imagine(self, memory: Tensor, action: Tensor) -> tuple[Tensor, Prediction, Tensor, Tensor]:
@@ -49,7 +50,7 @@ class WorldModel(Predictor):
             "termination": _binary_loss(self.termination(outcome).view(-1), column("terminated")),
         }
         if weight := self._next_state_weight(config):
-            losses["next_state"] = weight * self.dynamics.loss(unrolled.state, outcome, unrolled.next_state)
+            losses["next_state"] = weight * self.dynamics.loss(unrolled.state, unrolled.change, unrolled.next_state)
         if self.multiplier is not None:
             losses["cost"] = self.cost.loss(self.cost(outcome), column("cost"))
         if self.turn is not None:

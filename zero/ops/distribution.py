@@ -69,7 +69,7 @@ class Distribution(ActionLayout):
 
     def probabilities(self, params: Tensor) -> Tensor:
         """Of each choice, in the layout of the logits."""
-        return self._categorical(params).exp().flatten(1)
+        return self.log_probabilities(params).exp().flatten(1)
 
     def with_deviation(self, means: Tensor, deviation: Tensor) -> Tensor:
         """The params of Gaussians alone, with a `deviation` that is held within LOG_STD_RANGE."""
@@ -82,7 +82,7 @@ class Distribution(ActionLayout):
         parts = []
         if self.choices:
             index = action[..., : len(self.choices)].long().transpose(1, 2)
-            parts.append(self._categorical(params).gather(2, index).sum(1))
+            parts.append(self.log_probabilities(params).gather(2, index).sum(1))
         if self.squashed:
             mean, log_std = self._gaussian(params)
             z = (action[..., len(self.choices) :] - mean[:, None]) / log_std.exp()[:, None]
@@ -92,13 +92,17 @@ class Distribution(ActionLayout):
     def entropy(self, params: Tensor) -> Tensor:
         parts = []
         if self.choices:
-            log_p = self._categorical(params)
+            log_p = self.log_probabilities(params)
             parts.append(-(log_p.exp() * log_p).sum((1, 2)))
         if self.squashed:
-            parts.append((self._gaussian(params)[1] + 0.5 * math.log(math.tau * math.e)).sum(-1))
+            parts.append(self.gaussian_entropy(params))
         return sum(parts[1:], parts[0])
 
-    def _categorical(self, params: Tensor) -> Tensor:
+    def gaussian_entropy(self, params: Tensor) -> Tensor:
+        return (self._gaussian(params)[1] + 0.5 * math.log(math.tau * math.e)).sum(-1)
+
+    def log_probabilities(self, params: Tensor) -> Tensor:
+        """[N, categoricals, choices]."""
         return params[:, : self.logits].reshape(-1, len(self.choices), max(self.choices)).log_softmax(-1)
 
     def _gaussian(self, params: Tensor) -> tuple[Tensor, Tensor]:

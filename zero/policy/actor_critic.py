@@ -6,8 +6,8 @@ from torch import Tensor
 
 from zero.config import Config
 from zero.errors import ConfigError
-from zero.model.critic import REWARDS_PER_UNIT
-from zero.model.model_free import ActorCritic, Intent
+from zero.model.critic import Intent, bound_temperature, temperature
+from zero.model.model_free import ActorCritic
 from zero.ops.schedule import Schedule, at
 from zero.policy.off_policy import QLearner, Steps
 from zero.replay.sampler import Sampler
@@ -26,7 +26,7 @@ class ActorCriticLearner(QLearner):
     def __init__(self, model: ActorCritic, config: Config, rng: np.random.Generator, sampler: Sampler):
         super().__init__(model, config, rng, sampler)
         self._tuned = not model.deterministic and config.actor.temperature is None
-        self._of_actor = [*model.actor.parameters(), *([model.warmth] if self._tuned else [])]
+        self._of_actor = [*model.actor.parameters(), *([model.log_temperature] if self._tuned else [])]
         if (target := config.actor.entropy_target) is not None and target >= (most := model.distribution.most_entropy):
             raise ConfigError(f"actor.entropy_target={target} is out of reach: these actions allow at most {most:.3g}.")
 
@@ -40,10 +40,10 @@ class ActorCriticLearner(QLearner):
 
     def _update(self, batch: Steps) -> None:
         super()._update(batch)
-        if self.updates[0] % self.config.actor.delay == 0:
+        if self.target.updates[0] % self.config.actor.delay == 0:
             self._descend(*self._actor_loss(batch), self._of_actor)
             if self._tuned:
-                self.model.bound_temperature()
+                bound_temperature(self.model.log_temperature)
 
     def _actor_loss(self, batch: Steps) -> tuple[Tensor, dict[str, Tensor]]:
         """In units of the rewards' RMS."""
@@ -52,40 +52,41 @@ class ActorCriticLearner(QLearner):
             features = model.encoder(batch.observation)
         params = model.policy(features, mask)
         if model.deterministic:
-            intent = model.intent(params, model.draws(params, None))
+            intent = model.critics.usual(params)
             loss = SATURATION_WEIGHT * params[:, : model.distribution.size].square().sum(1) @ batch.weight
         else:
             intent, entropy, surplus = self._sample(params, mask)
             metrics = {"entropy": entropy @ batch.weight, "temperature": self._temperature()}
             loss = -self._temperature().detach() * metrics["entropy"]
-        loss = loss - intent.of(model.worth(features, intent.amounts)) @ batch.weight / (self._reward_rms or 1.0)
+        worth = intent.of(model.critics.worth(features, intent.amounts, model.multiplier))
+        loss = loss - worth @ batch.weight / (self.model.critics.reward_rms or 1.0)
         if model.multiplier is not None:
             loss = loss / (1 + model.multiplier.value.item())
         metrics["loss/policy"] = loss
-        if self._tuned and self._reward_rms:
-            loss = loss + model.warmth[0] * (surplus.detach() @ batch.weight)
+        if self._tuned and self.model.critics.reward_rms:
+            loss = loss + model.log_temperature[0] * (surplus.detach() @ batch.weight)
         return loss, metrics
 
     def _appraise(self, mask: Tensor, *observation: Tensor) -> Tensor:
         """The bonus is the entropy above its target. It then averages 0, so values stay in the rewards' units and
         SAC has no taste for long or short episodes.
         """
-        features = self.target.encoder(observation)
+        features = self.target.lagging.encoder(observation)
         params, bonus = self._params(mask, observation, features), features.new_zeros(len(mask))
         if self.model.deterministic:
             draws = self.model.distribution.draws(params, params.new_zeros(1))[:, 0]
             if deviation := self.config.actor.target_noise:
                 draws = draws + deviation * self._normal(len(mask)).clamp(-NOISE_CLIP, NOISE_CLIP)
-            intent = self.model.intent(params, draws)
+            intent = self.model.critics.intent(params, draws)
         else:
             intent, entropy, surplus = self._sample(params, mask)
-            bonus = self._temperature() * self._reward_rms * (surplus if self._tuned else entropy)
-        return torch.cat([self.target.values(features, intent), bonus[:, None]], 1)
+            bonus = self._temperature() * self.model.critics.reward_rms * (surplus if self._tuned else entropy)
+        return torch.cat([self.target.lagging.critics.estimates(features, intent), bonus[:, None]], 1)
 
     def _sample(self, params: Tensor, mask: Tensor) -> tuple[Intent, Tensor, Tensor]:
         """Draws of the continuous part, with every choice at its probability; the entropy; and it less its target."""
         distribution, target = self.model.distribution, self.config.actor.entropy_target
-        draws, entropy = self.model.draws(params, self._normal(len(mask))), distribution.entropy(params)
+        draws, entropy = self.model.critics.draws(params, self._normal(len(mask))), distribution.entropy(params)
         if draws is not None:
             entropy = entropy + distribution.log_slope(draws)
         usual = len(distribution.squashed) * at(DIMENSION_ENTROPY, self._progress)
@@ -93,16 +94,11 @@ class ActorCriticLearner(QLearner):
         if target is None and distribution.choices:
             legal = mask.view(len(mask), len(distribution.choices), -1).sum(-1)
             surplus = surplus - at(CHOICE_ENTROPY_SHARE, self._progress) * legal.log().sum(1)
-        return self.model.intent(params, draws), entropy, surplus
+        return self.model.critics.intent(params, draws), entropy, surplus
 
     def _normal(self, count: int) -> Tensor:
         return self._tensor(self.rng.standard_normal((count, len(self.model.distribution.squashed)), np.float32))
 
     def _temperature(self) -> Tensor:
-        return (
-            self.model.temperature()[0] if self._tuned else self.model.warmth.new_tensor(self.config.actor.temperature)
-        )
-
-    @property
-    def _reward_rms(self) -> float:
-        return self.model.critics[0].unit.item() / REWARDS_PER_UNIT
+        tuned = self.model.log_temperature
+        return temperature(tuned) if self._tuned else tuned.new_tensor(self.config.actor.temperature)

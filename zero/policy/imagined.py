@@ -10,7 +10,7 @@ from zero import mcts
 from zero.config import Config
 from zero.model.predictor import Predictor
 from zero.policy.base import Memory, View
-from zero.policy.nodes import ChanceLeafStep, LeafStep
+from zero.policy.nodes import ChanceLeafStep, CriticLeafStep, LeafStep
 from zero.policy.search import SearchPolicy
 
 
@@ -20,7 +20,9 @@ class ModelSearch(SearchPolicy):
     def __init__(self, model: Predictor, config: Config):
         super().__init__(model, config)
         self._stochastic = bool(config.model.chance_outcomes)
-        self._leaf_step = (ChanceLeafStep if self._stochastic else LeafStep)(model, config)
+        self._leaf_step = (CriticLeafStep if model.critics else ChanceLeafStep if self._stochastic else LeafStep)(
+            model, config
+        )
         self._leaf = self._runtime(self._leaf_step)
 
     def follow(self, view: View, choices: Sequence[int]) -> np.ndarray:
@@ -42,8 +44,11 @@ class ModelSearch(SearchPolicy):
         return state[0, self.model.memory_size :]
 
     def _step(self, rng: np.random.Generator | None, state: np.ndarray, choice: np.ndarray) -> mcts.Step:
-        reward, discount, logits, value, state, *chance = self._leaf(state, choice, self._noise(len(choice), rng))
+        reward, discount, logits, value, state, *chance = self._leaf(state, choice, self._leaf_noise(len(choice), rng))
         return mcts.Step(reward, discount, logits, value, state, None, *chance)
+
+    def _leaf_noise(self, count: int, rng: np.random.Generator | None) -> np.ndarray:
+        return self._noise(count, None if self.model.critics else rng)  # with critics, only the root samples
 
 
 class StoredLeafStep(nn.Module):
@@ -84,5 +89,5 @@ class ResidentSearch(ModelSearch):
     def _step(self, rng: np.random.Generator | None, state: np.ndarray, choice: np.ndarray) -> mcts.Step:
         child = self._used + np.arange(len(choice))
         self._used += len(choice)
-        reward, discount, logits, value, *chance = self._leaf(state, child, choice, self._noise(len(choice), rng))
+        reward, discount, logits, value, *chance = self._leaf(state, child, choice, self._leaf_noise(len(choice), rng))
         return mcts.Step(reward, discount, logits, value, child, None, *chance)

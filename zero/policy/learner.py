@@ -13,6 +13,7 @@ from zero.config import Config
 from zero.errors import NonFiniteError
 from zero.model.base import Model
 from zero.policy.optimiser import AdamW
+from zero.policy.target_network import TargetNetwork
 from zero.replay.buffer import ReplayBuffer
 from zero.replay.sampler import Sampler
 from zero.replay.segment import GameSegment
@@ -23,6 +24,7 @@ SIGNALS = {"reward": "return", "cost": "cost_return"}
 
 class Learner(ABC):
     sampler: Sampler | None = None
+    target: TargetNetwork | None = None
 
     def __init__(self, model: Model, config: Config, rng: np.random.Generator):
         self.model, self.config, self.rng = model, config, rng
@@ -50,17 +52,22 @@ class Learner(ABC):
 
     def idle_because(self) -> str | None:
         """Why nothing has been learned yet, if that is so."""
+        if self.target and not self.target.updates:
+            return f"Nothing is learned before critic.warmup={self.target.warmup:,} steps."
         return None
 
     def shared_tensors(self) -> list[Tensor]:
         """Those that must be equal on all ranks."""
-        return list(self.model.state_dict().values())
+        modules = [self.model, *([self.target.lagging] if self.target else [])]
+        return [tensor for module in modules for tensor in module.state_dict().values()]
 
     def state(self) -> dict[str, np.ndarray]:
         """What is the same on all ranks."""
-        return self.optimizer.state()
+        return self.optimizer.state() | (self.target.state() if self.target else {})
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        if self.target:
+            self.target.restore(arrays)
         self.optimizer.restore(arrays)
 
     @property
@@ -76,6 +83,10 @@ class Learner(ABC):
             for rows in (slice(fresh.burn_in, -1), slice(fresh.burn_in + 1, None))
         )
         self.model.fit(now, following)
+
+    def _fit_critics(self, segment: GameSegment) -> None:
+        for name, critic in zip(SIGNALS, self.model.critics.signals if self.model.critics else (), strict=False):
+            critic.fit(self._tensor(segment[name][segment["acted"]]))
 
     def _replay(self, buffer: ReplayBuffer, fresh: GameSegment) -> GameSegment | None:
         """A sample that the running statistics cover, unless some rank's has nothing to learn from."""

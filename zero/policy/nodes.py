@@ -9,9 +9,9 @@ from torch.nn import functional
 from zero.config import Config
 from zero.model.predictor import Prediction, Predictor
 from zero.model.stochastic import StochasticModel
+from zero.model.unizero import TransformerModel
 from zero.model.world_model import WorldModel
 
-MAX_ENUMERATED = 256
 # ONNX Runtime's sigmoid and tanh can pass 1 by a rounding error, and the tree refuses such a discount.
 MAX_DISCOUNT = 1 - 1e-6
 
@@ -29,11 +29,8 @@ class Node(nn.Module):
             config.search.prior_weight,
             min(config.discount, MAX_DISCOUNT),
         )
-        distribution = model.distribution
-        # In a game few of the moves are legal at a time, so all are kept however many there are.
-        listed = 0 < distribution.logits <= MAX_ENUMERATED or model.interface.game
-        self.sampled = distribution.size > 1 or not listed
-        self.count = config.search.candidates if self.sampled else distribution.logits
+        self.sampled = not model.interface.listed
+        self.count = config.search.candidates if self.sampled else model.distribution.logits
 
     def expand(self, params: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """The actions [N, K, size] and their logits [N, K]."""
@@ -50,8 +47,9 @@ class RootStep(Node):
     def forward(
         self, memory: Tensor, action: Tensor, step: Tensor, mask: Tensor, noise: Tensor, *observation: Tensor
     ) -> tuple[Tensor, ...]:
-        memory, params, values = self.model.read(memory, action, step, mask, observation)
-        return memory, values, *self.expand(params, noise)
+        memory, prediction = self.model.observe(memory, action, step, observation)
+        params = self.model.distribution.masked(prediction.params, mask)
+        return memory, self.model.search_values(prediction, params), *self.expand(params, noise)
 
 
 class LeafStep(Node):
@@ -71,13 +69,34 @@ class LeafStep(Node):
         return memory, actions.gather(1, choice[:, None].long() * size + torch.arange(size, device=state.device))
 
     def _arrive(self, memory: Tensor, prediction: Prediction, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        distribution, params = self.model.distribution, prediction.params
-        if prediction.legal_logits is not None:
-            doubt = (prediction.legal_logits.sigmoid() + 1e-12).log()
-            params = params + functional.pad(doubt, (0, distribution.params - distribution.logits))
-        params = distribution.unmasked(params)
-        value, (actions, logits) = self.model.worth(prediction), self.expand(params, noise)
+        params = self.model.imagined_params(prediction)
+        value, (actions, logits) = (
+            self.model.net(self.model.search_values(prediction, params)),
+            self.expand(params, noise),
+        )
         return logits, value, torch.cat([memory, actions.flatten(1)], 1) if self.sampled else memory
+
+
+class CriticLeafStep(LeafStep):
+    """An action's return is a mixture: the critics' Q, and with the model's `trust` the imagined reward and what
+    follows it. Along a path that makes a lambda-return, in which deeper steps count for less.
+
+    Below the root a sampled space has the policy's likeliest action alone, so each visit looks one step further.
+    """
+
+    model: TransformerModel
+
+    def forward(self, state: Tensor, choice: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
+        memory, action = self._pick(state, choice)
+        q, trust = self.model.q(memory, action), self.model.trust.weight
+        memory, prediction, reward, continues = self.model.imagine(memory, action)
+        return q + trust * (reward - q), trust * self.discount * continues, *self._arrive(memory, prediction, noise)
+
+    def expand(self, params: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        if not self.sampled:
+            return super().expand(params, noise)
+        likeliest, logits = super().expand(params, 0 * noise[:, :1])
+        return likeliest.repeat(1, self.count, 1), functional.pad(logits, (0, self.count - 1), value=-math.inf)
 
 
 class ChanceLeafStep(LeafStep):

@@ -4,7 +4,6 @@ A round computes all its targets at once, in large batches, and then moves the t
 after each update would have.
 """
 
-import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zero import ranks
 from zero.config import Config
 from zero.env.interface import Percept
 from zero.model.model_free import CriticModel
@@ -21,14 +19,13 @@ from zero.ops import returns
 from zero.ops.schedule import Schedule, at
 from zero.policy.bounds import bounded
 from zero.policy.learner import SIGNALS, Learner
+from zero.policy.target_network import TargetNetwork
 from zero.replay.augment import augment
 from zero.replay.buffer import ReplayBuffer
 from zero.replay.sampler import Sampler
 from zero.replay.segment import GameSegment, observation_names
 
 ROWS_AT_ONCE, NUMBERS_AT_ONCE = 1024, 2_000_000  # more would leave a CPU's cache
-# Learning from its first few hundred steps, HalfCheetah often took to running on its back.
-LEAST_WARMUP, WARMUP_PER_DIMENSION, MOST_WARMUP = 500, 1000, 10_000
 
 
 @dataclass
@@ -43,34 +40,17 @@ class Steps:
 class QLearner(Learner):
     model: CriticModel
     sampler: Sampler
+    target: TargetNetwork[CriticModel]
 
     def __init__(self, model: CriticModel, config: Config, rng: np.random.Generator, sampler: Sampler):
         super().__init__(model, config, rng)
-        self.sampler, self.updates = sampler, np.zeros(1, np.int64)
-        self.target = copy.deepcopy(model, {id(model.interface): model.interface}).requires_grad_(False)
-        usual = min(max(WARMUP_PER_DIMENSION * (len(model.distribution.squashed) - 1), LEAST_WARMUP), MOST_WARMUP)
-        self._warmup = usual if config.critic.warmup is None else config.critic.warmup
+        self.sampler, self.target = sampler, TargetNetwork(model, model, config)
         encoder = [parameter for parameter in model.encoder.parameters() if parameter.requires_grad]
-        self._of_critics = [[*encoder, *critic.parameters()] for critic in model.critics]
+        self._of_critics = [[*encoder, *critic.parameters()] for critic in model.critics.signals]
 
     @property
     def ticks_kept(self) -> int:
         return self.sampler.ticks_kept
-
-    def idle_because(self) -> str | None:
-        return None if self.updates else f"Nothing is learned before critic.warmup={self._warmup:,} steps."
-
-    def shared_tensors(self) -> list[Tensor]:
-        return [*super().shared_tensors(), *self.target.state_dict().values()]
-
-    def state(self) -> dict[str, np.ndarray]:
-        target = {f"target/{name}": tensor.cpu().numpy() for name, tensor in self.target.state_dict().items()}
-        return super().state() | target | {"updates": self.updates}
-
-    def restore(self, arrays: dict[str, np.ndarray]) -> None:
-        self.target.load_state_dict({n: torch.from_numpy(arrays.pop(f"target/{n}")) for n in self.target.state_dict()})
-        self.updates[:] = arrays.pop("updates")
-        super().restore(arrays)
 
     def set_targets(self, segment: GameSegment) -> None:
         """Add each signal's return. An entropy bonus counts as a reward for arriving at its state."""
@@ -82,7 +62,7 @@ class QLearner(Learner):
         values[:, first:] = self._in_parts(self._appraise, segment.percept(slice(first, None)))
         *signals, bonus = np.moveaxis(values, -1, 0)
         if kind == "retrace":
-            *taken, log_prob = np.moveaxis(self._judged(segment, self.target), -1, 0)
+            *taken, log_prob = np.moveaxis(self._judged(segment, self.target.lagging), -1, 0)
             trace = replay.td_lambda * np.exp(np.minimum(log_prob - segment["log_prob"], 0))
         for index, ((name, target), value) in enumerate(zip(SIGNALS.items(), signals, strict=False)):
             reward = segment[name] + (name == "reward") * discount * ~segment["terminated"] * bonus[:, 1:]
@@ -100,37 +80,32 @@ class QLearner(Learner):
 
     def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None:
         self._fit_statistics(fresh)
-        if sum(ranks.gather(buffer.tick * buffer.num_envs)) < self._warmup:
+        if not self.target.warm(buffer):
             return
         self.model.exploration.fill_(at(self._exploration, self._progress))
         if not (segment := self._replay(buffer, fresh)):
             return
         if self.config.replay.augment:
             segment = augment(segment, self.model.interface.observations.leaves, self.rng)
-        for name, critic, lagging in zip(SIGNALS, self.model.critics, self.target.critics, strict=False):
-            critic.fit(self._tensor(segment[name][segment["acted"]]))
-            lagging.rescale(critic.unit.item())
-        for lagging_buffer, buffer_now in zip(self.target.buffers(), self.model.buffers(), strict=True):
-            lagging_buffer.copy_(buffer_now)
+        self._fit_critics(segment)
+        self.target.copy_statistics()
         self.set_targets(segment)
         if self.config.replay.priority:
             self.sampler.update(segment, segment["return"] - self._judged(segment, self.model)[..., 0])
-        batches = self._minibatches(segment)
-        for batch in batches:
+        for batch in self._minibatches(segment):
             self._update(batch)
-            self.updates += 1
-        with torch.no_grad():
-            share = 1 - (1 - self.config.critic.target_rate) ** len(batches)
-            for lagging_weight, weight in zip(self.target.parameters(), self.model.parameters(), strict=True):
-                lagging_weight.lerp_(weight, share)
+            self.target.updates += 1
+        self.target.follow()
 
     @property
     def _exploration(self) -> Schedule:
         return self.config.critic.epsilon
 
     def _update(self, batch: Steps) -> None:
-        model, taken = self.model, self.model.taken(batch.columns["action"])
-        for (signal, name), critic, parameters in zip(SIGNALS.items(), model.critics, self._of_critics, strict=False):
+        model, taken = self.model, self.model.critics.taken(batch.columns["action"])
+        for (signal, name), critic, parameters in zip(
+            SIGNALS.items(), model.critics.signals, self._of_critics, strict=False
+        ):
             q = taken.of(critic(model.encoder(batch.observation), taken.amounts))
             loss = (q - batch.columns[name] / (critic.unit.item() or 1.0)).square().sum(0) @ batch.weight
             self._descend(loss, {"loss/value" if signal == "reward" else "loss/cost_value": loss}, parameters)
@@ -151,15 +126,15 @@ class QLearner(Learner):
 
     def _appraise(self, mask: Tensor, *observation: Tensor) -> Tensor:
         """[N, signals + 1]: the target network's value of each signal under the policy, and the entropy bonus."""
-        features = self.target.encoder(observation)
-        intent = self.model.intent(self._params(mask, observation, features), None)
-        return torch.nn.functional.pad(self.target.values(features, intent), (0, 1))
+        features = self.target.lagging.encoder(observation)
+        intent = self.model.critics.intent(self._params(mask, observation, features), None)
+        return torch.nn.functional.pad(self.target.lagging.critics.estimates(features, intent), (0, 1))
 
     def _params(self, mask: Tensor, observation: tuple[Tensor, ...], lagging_features: Tensor) -> Tensor:
         """Of the policy that targets follow: the present one, or the target network's."""
         if self._follows_present:
             return self.model.policy(self.model.encoder(observation), mask)
-        return self.target.policy(lagging_features, mask)
+        return self.target.lagging.policy(lagging_features, mask)
 
     @property
     def _follows_present(self) -> bool:
@@ -170,8 +145,8 @@ class QLearner(Learner):
 
         def assess(mask: Tensor, *others: Tensor) -> Tensor:
             observation, action = others[:-1], others[-1]
-            params = self._params(mask, observation, self.target.encoder(observation))
-            q = judge.values(judge.encoder(observation), judge.taken(action))
+            params = self._params(mask, observation, self.target.lagging.encoder(observation))
+            q = judge.critics.estimates(judge.encoder(observation), judge.critics.taken(action))
             return torch.cat([q, judge.distribution.log_prob(params, action[:, None])], 1)
 
         return self._in_parts(assess, segment.percept(slice(-1)), segment["action"])

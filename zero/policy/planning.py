@@ -6,7 +6,7 @@ from torch import Tensor
 
 from zero.config import Config
 from zero.env.interface import Percept
-from zero.model.precision import halved
+from zero.model.precision import mixed_precision
 from zero.model.predictor import Predictor
 from zero.policy.base import Context, View
 from zero.policy.bounds import bounded
@@ -69,15 +69,18 @@ class PlanningLearner(SequenceLearner):
 
     def reanalyse(self, segment: GameSegment) -> np.ndarray:
         """Give `segment` its targets, from today's weights. Returns the error of today's values."""
-        replay = self.config.replay
         view = self.policy.views(segment, self.rng)
-        mask = segment.percept(slice(segment.burn_in, None)).mask
-        policy, candidates = segment["policy"].copy(), segment["candidates"].copy()
-        share = self._usual_share() if replay.reanalyse is None else replay.reanalyse
-        chosen, found = segment["acted"].copy(), np.zeros_like(segment["value"])
-        chosen[round(share * len(chosen)) :] = False
-        sequence, step = np.nonzero(chosen)
-        room = SEARCH_BYTES[self.model.resident]
+        return self._set_value_targets(segment, view.values, self._search_afresh(segment, view))
+
+    def _search_afresh(self, segment: GameSegment, view: View) -> np.ndarray:
+        """Set the policy's targets, for a share of the sequences from a new search. Returns its values, or NaN."""
+        mask, shape = segment.percept(slice(segment.burn_in, None)).mask, segment["acted"].shape
+        if "policy" in segment.columns:
+            policy, candidates = segment["policy"].copy(), segment["candidates"].copy()
+        else:
+            policy, candidates = np.zeros_like(view.logits[:, :-1]), view.actions[:, :-1]
+        sequence, step = np.nonzero(segment["acted"][: round(self._reanalysed_share() * shape[0])])
+        found, room = np.full(shape, np.nan, np.float32), SEARCH_BYTES[self.model.resident]
         group = max(room // (4 * self.model.memory_size * (self.config.search.simulations + 1)), 16)
         for start in range(0, len(step), group):
             at = sequence[start : start + group], step[start : start + group]
@@ -85,24 +88,31 @@ class PlanningLearner(SequenceLearner):
             result = self.policy.search(roots, mask[at], self.rng, explore=False)
             policy[at], candidates[at], found[at] = result.policy, roots.actions, result.value
         segment.targets |= {"policy": policy, "candidates": candidates}
+        return found
+
+    def _set_value_targets(self, segment: GameSegment, values: np.ndarray, found: np.ndarray | None) -> np.ndarray:
+        """From `values` [N, T + 1, signals], and those that a search `found`. Returns the error of `values`."""
+        replay, value = self.config.replay, values[..., 0]
         age = np.reshape(segment.age, (-1, 1))
         td_lambda = shortened(replay.td_lambda, replay.span, age, replay.stale_after)
         if strays := "strayed" in segment.columns:
             # What follows a random action says nothing of the steps before it, so they bootstrap there (Watkins 1989).
             td_lambda = td_lambda * ~segment.columns["strayed"][:, segment.burn_in + 1 :]
-        error, target = self._bootstrap(segment, view.values, td_lambda)[0], segment["return"]
+        error, target = self._bootstrap(segment, values, td_lambda)[0], segment["return"]
         if replay.lower_bounds:
-            segment.targets["return"] = target = bounded(target, segment, view.value, self.config, self._value_alone)
+            segment.targets["return"] = target = bounded(target, segment, value, self.config, self._value_alone)
             self.model.value.cover(float(np.abs(target).max()))
         if strays:
-            target = np.where(segment["strayed"], view.value[:, :-1], target)
-        if replay.search_value_after is not None:
-            target = np.where(chosen & (age >= replay.search_value_after), found, target)
+            target = np.where(segment["strayed"], value[:, :-1], target)
+        if found is not None and replay.search_value_after is not None:
+            target = np.where(~np.isnan(found) & (age >= replay.search_value_after), found, target)
             self.model.value.cover(float(np.abs(target).max()))
         segment.targets["value_target"] = target  # of the state; the return is that of the action taken
         return error
 
-    def _usual_share(self) -> float:
+    def _reanalysed_share(self) -> float:
+        if self.config.replay.reanalyse is not None:
+            return self.config.replay.reanalyse
         if self.policy.sampled or self.config.hindsight.ratio:
             return 1.0
         # MuZero learned MinAtar Breakout no sooner with reanalysis, but it needs some on the lander.
@@ -114,11 +124,13 @@ class PlanningLearner(SequenceLearner):
     def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None:
         self._cover(fresh)
         self._fit_statistics(fresh)
-        if not (segment := self._replay(buffer, fresh)):
-            return
-        self._cover(segment)
+        if segment := self._replay(buffer, fresh):
+            self._cover(segment)
+            self._train_on(segment)
+
+    def _train_on(self, segment: GameSegment) -> None:
         self.sampler.update(segment, self.reanalyse(segment))
-        with halved(self.model.device, self.config.learn.bfloat16):
+        with mixed_precision(self.model.device, self.config.learn.bfloat16):
             for batch in self._minibatches(segment):
                 self._descend(*compute_loss_search(batch, self.config, self.policy.sampled))
 

@@ -1,8 +1,9 @@
 """PPO mode (Schulman et al. 2017).
 
 A rollout is a few short trajectories, and a network fitted to it alone forgets the other states. So each epoch mixes
-in as many steps from recent rollouts, with new advantages. Those teach the policy by a gradient with truncated
-importance weights. With `ppo.replay_steps=0` only the clipped surrogate is left.
+in as many steps from recent rollouts, with new advantages. Their ratios are clipped like the rollout's, around the
+policy that the round began with, and an importance weight leads from the policy that took them to that one (Queeney
+et al. 2021). With `ppo.replay_steps=0` this is the textbook algorithm.
 """
 
 import math
@@ -16,7 +17,7 @@ from zero import ranks
 from zero.config import Config
 from zero.model.predictor import Predictor
 from zero.policy.pure import PurePolicy
-from zero.policy.sequences import Minibatch, SequenceLearner
+from zero.policy.sequences import Minibatch, SequenceLearner, critic_losses
 from zero.replay.buffer import ReplayBuffer
 from zero.replay.segment import GameSegment
 
@@ -41,15 +42,14 @@ def compute_loss_ppo(batch: Minibatch, config: Config) -> tuple[Tensor, dict[str
     """The surrogate, value, entropy and world-model losses, summed; and the metrics."""
     model, ppo, fresh = batch.model, config.ppo, batch["fresh"]
     log_prob = model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0]
-    change = log_prob - batch["log_prob"]
-    log_ratio = torch.where(fresh, change, 0.0)
-    ratio, on_policy = log_ratio.exp(), batch.weights(fresh)
-    # A few states, such as those near an episode's end, have advantages so noisy that they would drown the rest.
-    # The weight depends on the state and not on the action, so it leaves the best policy as it is.
-    advantage = batch["scaled_advantage"] * model.value.precision(batch.unrolled.prediction.value_output)
-    policy_loss = -(clipped_surrogate(ratio, advantage, ppo.clip_ratio, ppo.dual_clip) @ on_policy)
-    importance = change.detach().exp().clamp(max=MAX_REPLAY_RATIO)
-    policy_loss = policy_loss - (importance * advantage * change) @ batch.weights(~fresh)
+    log_ratio = torch.where(batch["acted"], log_prob - batch["log_prob"], 0.0)
+    ratio, on_policy, advantage = log_ratio.exp(), batch.weights(fresh), batch["scaled_advantage"]
+    if ppo.replay_steps:
+        # A few states, such as those near an episode's end, have advantages so noisy that they would drown the rest.
+        # The weight depends on the state and not on the action, so it leaves the best policy as it is.
+        advantage = advantage * model.value.precision(batch.unrolled.prediction.value_output)
+    surrogate = clipped_surrogate(ratio, advantage, ppo.clip_ratio, ppo.dual_clip)
+    policy_loss = -surrogate @ (on_policy + batch["importance"] * batch.weights(~fresh))
     value_loss = model.value.loss(batch.unrolled.prediction.value_output, batch["return"])
     if ppo.value_clip is not None:
         # As in the squared form of value clipping, a value that has gone far enough gets no gradient.
@@ -70,15 +70,17 @@ def compute_loss_ppo(batch: Minibatch, config: Config) -> tuple[Tensor, dict[str
         )
     value_coef = VALUE_COEFS[model.anchored] if ppo.value_coef is None else ppo.value_coef
     loss = policy_loss + value_coef * value_loss + config.learn.model_coef * sum(model_losses.values())
-    cost_losses = batch.cost_losses()
-    loss = sum(cost_losses.values(), loss)
+    other_losses = batch.cost_losses() | critic_losses(
+        model, batch
+    )  # critics keep up, so that the model can still plan
+    loss = sum(other_losses.values(), loss)
     usual = ENTROPY_COEF if model.distribution.choices else 0.0
     if entropy_coef := usual if ppo.entropy_coef is None else ppo.entropy_coef:
         loss = loss - entropy_coef * entropy
     with torch.no_grad():
         kl = (ratio - 1 - log_ratio) @ on_policy
         clip_fraction = ((ratio - 1).abs() > ppo.clip_ratio).float() @ on_policy
-    metrics = {"loss/policy": policy_loss, "loss/value": value_loss, **model_losses, **cost_losses}
+    metrics = {"loss/policy": policy_loss, "loss/value": value_loss, **model_losses, **other_losses}
     return loss, metrics | {"entropy": entropy, "kl": kl, "clip_fraction": clip_fraction}
 
 
@@ -95,9 +97,10 @@ class PPOLearner(SequenceLearner):
         """Add `advantage` and `return` to the latest `rollout`."""
         _, ahead = next(self.policy.retrace(buffer.latest(0), None))
         stored = np.stack([rollout[name] for name in ("value", "cost_value") if name in rollout.columns], -1)
-        self._set_targets(rollout, np.concatenate([stored, ahead.values[:, None]], 1), fresh=True)
+        self._set_targets(rollout, np.concatenate([stored, ahead.values[:, None]], 1), rollout["log_prob"], True)
 
-    def _set_targets(self, segment: GameSegment, values: np.ndarray, fresh: bool) -> None:
+    def _set_targets(self, segment: GameSegment, values: np.ndarray, log_prob: np.ndarray, fresh: bool) -> None:
+        """`values` and `log_prob` are those of the policy that the round begins with."""
         (advantage, *of_cost), acted = self._bootstrap(segment, values, self.config.ppo.gae_lambda), segment["acted"]
         if (multiplier := self.model.multiplier) is not None:
             advantage = (advantage - multiplier.price.item() * of_cost[0]) / (1 + multiplier.value.item())
@@ -109,6 +112,8 @@ class PPOLearner(SequenceLearner):
             "scaled_advantage": acted * (advantage - mean) / np.float32(deviation or 1),
             "return_deviation": np.full_like(advantage, segment["return"][acted].std(dtype=np.float64)),
             "fresh": np.full_like(acted, fresh),
+            "log_prob": log_prob,
+            "importance": np.exp(np.minimum(log_prob - segment["log_prob"], math.log(MAX_REPLAY_RATIO))),
         }
 
     def _epochs(self, buffer: ReplayBuffer, fresh: GameSegment) -> list[GameSegment]:
@@ -119,11 +124,19 @@ class PPOLearner(SequenceLearner):
         old = buffer.sample(epochs * count, fresh.length, self.rng)
         if not ranks.everywhere(old["acted"].any()):
             return [fresh] * epochs
-        self._set_targets(old, self.policy.views(old, None).values, fresh=False)
+        found = self._survey(old, self._judge).cpu().numpy()
+        self._set_targets(old, found[..., 1:], found[:, :-1, 0], fresh=False)
         return [fresh.joined(old, slice(epoch, None, epochs)) for epoch in range(epochs)]
+
+    def _judge(self, features: Tensor, mask: Tensor, action: Tensor) -> Tensor:
+        """[N, 1 + signals]: the log-probability of the action, and the values."""
+        prediction, distribution = self.model.predict(features), self.model.distribution
+        log_prob = distribution.log_prob(distribution.masked(prediction.params, mask), action[:, None])
+        return torch.cat([log_prob, self.model.values(prediction)], 1)
 
     def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None:
         self._cover(fresh)
+        self._fit_critics(fresh)
         self.estimate_advantages(buffer, fresh)
         epochs = self._epochs(buffer, fresh)
         # New statistics change the policy, so they wait until its ratios have been used. A new policy is uniform

@@ -39,7 +39,7 @@ class SearchPolicy(Policy):
 
     def __init__(self, model: Predictor, config: Config):
         super().__init__(model)
-        self.config = config.search
+        self.config, self._imitated = config.search, not model.critics or config.replay.imitation > 0
         root = RootStep(model, config)
         self.sampled, self._root = root.sampled, self._runtime(root)
         self._columns = max(root.count, config.model.chance_outcomes)  # of the tree
@@ -61,7 +61,9 @@ class SearchPolicy(Policy):
         choice = result.action
         if rng is not None and self.config.rule == "puct":  # it explores by drawing from the visits
             choice = (result.visits.cumsum(1) > rng.integers(self.config.simulations, size=(len(mask), 1))).argmax(1)
-        columns = {"value": result.value, "policy": result.policy, "candidates": view.actions}
+        columns = {"value": result.value}
+        if self._imitated:
+            columns |= {"policy": result.policy, "candidates": view.actions}
         if self.config.epsilon:
             columns["strayed"] = strayed = np.zeros(len(mask), bool)
             if rng is not None:
@@ -84,6 +86,10 @@ class SearchPolicy(Policy):
         seed = np.zeros(len(mask), np.int64) if rng is None else int(rng.integers(2**62))
         result = mcts.search(root, partial(self._step, rng), self._rule(explore, greedy=rng is None), seed=seed)
         result.value += penalty
+        if self.sampled and self.model.critics:
+            # Samples with fewer visits were judged at another depth, where all estimates can be higher or lower.
+            finalists = (result.policy + 1e-30) * (result.visits == result.visits.max(1, keepdims=True))
+            result.policy = finalists / finalists.sum(1, keepdims=True)
         if self._columns > count:
             result.visits, result.policy, result.q = (
                 result.visits[:, :count],

@@ -1,7 +1,8 @@
 """What search mode and PPO mode share: value targets for sequences, and minibatches of their chunks."""
 
 import math
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -15,10 +16,40 @@ from zero.policy.learner import SIGNALS, Learner
 from zero.replay.segment import GameSegment, observation_names
 
 VALUE_ERROR_RATE = 0.1
+LEAST_ERROR = 0.01  # in a critic's units
+# A survey reads sequences in pieces of at most this many steps, since attention costs the square of their length,
+# and a few pieces at a time, which then stay in a CPU's cache.
+SURVEY_LENGTH, SURVEY_STEPS, SURVEY_NUMBERS = 17, 600, 200_000
 
 
-class Minibatch:
-    """Chunks of a segment, run through the model. Indexing gives a tensor [N * T, ...]."""
+class Batch(ABC):
+    """N steps to learn from. Indexing gives a column or a target, as a tensor [N, ...]."""
+
+    features: Tensor
+    _weight: Tensor
+
+    @abstractmethod
+    def __getitem__(self, name: str) -> Tensor: ...
+
+    def mean(self, values: Tensor) -> Tensor:
+        """Over the steps at which an action was taken."""
+        return values @ self._weight
+
+
+def critic_losses(model: Predictor, batch: Batch) -> dict[str, Tensor]:
+    """The squared errors of any critics, weighted so that a usual error has a gradient of about 1."""
+    if not model.critics:
+        return {}
+    losses, taken = {}, model.critics.taken(batch["action"])
+    usual_error = max(model.value_error.item() / (model.critics.signals[0].unit.item() or 1.0), LEAST_ERROR)
+    for name, target, critic in zip(("loss/q", "loss/cost_q"), SIGNALS.values(), model.critics.signals, strict=False):
+        miss = taken.of(critic(batch.features, taken.amounts)) - batch[target] / (critic.unit.item() or 1.0)
+        losses[name] = batch.mean(miss.square().sum(0)) / (2 * usual_error)
+    return losses
+
+
+class Minibatch(Batch):
+    """Chunks of a segment, run through the model."""
 
     def __init__(self, model: Predictor, chunks: GameSegment):
         self.model, self.chunks = model, chunks
@@ -27,6 +58,7 @@ class Minibatch:
         self.unrolled = model.unroll(
             observation, self._tensor(columns["action"]), self._tensor(columns["step"].astype(np.float32))
         )
+        self.features = self.unrolled.prediction.features
         self.params = model.distribution.masked(self.unrolled.prediction.params, self["mask"])
         self._acted = self["acted"].float()
         if "weight" in chunks.targets:  # of prioritised replay
@@ -35,10 +67,6 @@ class Minibatch:
 
     def __getitem__(self, name: str) -> Tensor:
         return self._tensor(self.chunks[name]).flatten(0, 1)
-
-    def mean(self, values: Tensor) -> Tensor:
-        """Over the steps at which an action was taken."""
-        return values @ self._weight
 
     def weights(self, importance: Tensor | float) -> Tensor:
         """Of a weighted mean over those steps."""
@@ -71,6 +99,24 @@ class SequenceLearner(Learner):
 
     def _cover(self, segment: GameSegment) -> None:
         self.model.cover(segment["reward"], segment["cost"] if "cost" in segment.columns else None)
+
+    @torch.no_grad()
+    def _survey(self, segment: GameSegment, read: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Tensor:
+        """[N, T + 1, ...]: `read` of the features, the mask and the action of each step, with today's weights."""
+        columns, burn_in, steps = segment.columns, segment.burn_in, segment.length + 1
+        pieces = math.ceil(steps / SURVEY_LENGTH)
+        length = math.ceil(steps / pieces)
+        rows = np.minimum(length * np.arange(pieces)[:, None] + np.arange(burn_in + length), burn_in + steps - 1)
+        arrays = [columns["step"].astype(np.float32), columns["action"], columns["mask"]]
+        arrays += [columns[name] for name in observation_names(columns)]
+        size = sum(array[0, 0].size for array in arrays)
+        group = math.ceil(min(SURVEY_STEPS, SURVEY_NUMBERS / size) * (32 if self.model.resident else 1) / length)
+        cut = (self._tensor(a) if pieces == 1 else self._tensor(a[:, rows]).flatten(0, 1) for a in arrays)
+        found = []
+        for step, action, mask, *observation in zip(*(tensor.split(group) for tensor in cut), strict=True):
+            features = self.model.summarise(observation, action, step)
+            found.append(read(features, mask[:, burn_in:].flatten(0, 1), action[:, burn_in:].flatten(0, 1)))
+        return torch.cat(found).unflatten(0, (-1, pieces * length))[:, :steps]
 
     def _bootstrap(self, segment: GameSegment, values: np.ndarray, td_lambda: float | np.ndarray) -> np.ndarray:
         """Make the lambda-returns of `values` [N, T + 1, signals] the segment's value targets.

@@ -55,6 +55,10 @@ class GameSegment:
         leaves = [self.columns[name][:, rows] for name in observation_names(self.columns)]
         return Percept(leaves, self.columns["mask"][:, rows])
 
+    def sequences(self, which: slice) -> GameSegment:
+        columns, targets = ({name: a[which] for name, a in arrays.items()} for arrays in (self.columns, self.targets))
+        return GameSegment(columns, self.burn_in, targets)
+
     def joined(self, other: GameSegment, sequences: slice) -> GameSegment:
         """These sequences, and then some of `other`."""
         columns, targets = (

@@ -47,7 +47,7 @@ class DatasetRecorder:
 
 
 def save_dataset(path: PathLike, arrays: Arrays) -> None:
-    stamp = {"format": np.array("zero dataset"), "version": np.array(storage.FORMAT_VERSION)}
+    stamp = {"format": np.array("zero dataset"), "version": np.array(storage.format_version("dataset"))}
     with storage.replacing(path) as partial, open(partial, "wb") as file:
         np.savez_compressed(file, allow_pickle=False, **arrays | stamp)
 

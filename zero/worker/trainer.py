@@ -18,7 +18,7 @@ from zero.presets import flatten
 from zero.worker.checkpoint import Checkpoints
 from zero.worker.collector import Collector
 from zero.worker.costs import CostWatch
-from zero.worker.process import deferred_signals
+from zero.worker.process import deferred_signals, denormals_flushed
 from zero.worker.reporting import MetricFiles, Progress, Report
 from zero.worker.run_dir import RunDir
 from zero.worker.task import Task
@@ -157,7 +157,7 @@ class Trainer:
         steps = self.record.steps
         began, ticks = max(schedule.round_start - schedule.start, 0), schedule.round_ticks
         schedule.round_start, schedule.round_ticks = steps, 0
-        with self._timed("learn"):
+        with self._timed("learn"), denormals_flushed():
             metrics |= self.learner.learn(collector.buffer, ticks, began / schedule.budget)
             collector.refresh()
 

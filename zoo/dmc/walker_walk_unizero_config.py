@@ -1,0 +1,10 @@
+"""DeepMind Control's walker, by search."""
+
+from easydict import EasyDict
+
+from zero.cli import run_script
+
+main_config = EasyDict(env="dmc/walker-walk", algo="unizero", max_env_step=50_000)
+
+if __name__ == "__main__":
+    run_script(main_config)
