@@ -131,6 +131,7 @@ def test_defaults_follow_the_spaces_and_are_settled_in_the_config():
     vector, coin, lever = spaces.Box(-1, 1, (3,)), spaces.Discrete(2), spaces.Box(-1, 1, (2,))
     assert config(vector, lever).model.hidden > config(vector, coin).model.hidden
     assert config(spaces.MultiBinary((10, 10, 3)), coin).model.predict == "grid"
+    assert config(spaces.MultiBinary((10, 10, 3)), coin, search={"simulations": 50}).search.eval_simulations is None
     assert config(spaces.Box(0, 255, (10, 10, 3), np.uint8), coin).model.predict == "auto"
     assert config(spaces.Box(0, 255, (96, 96, 3), np.uint8), coin).replay.capacity * 96 * 96 * 3 <= 10**9
     assert config(vector, lever, model={"critics": 0}).replay == zero.config.Config().replay

@@ -235,7 +235,7 @@ def test_an_easydict_and_dotted_keys_work():
         ("dqn", {"model.critics": 0}, "at least 1"),
         ("unizero_ppo", {"replay.lower_bounds": "episode"}, "belongs to search mode"),
         ("unizero_ppo", {"hindsight.ratio": 0.8}, "belongs to search mode"),
-        ("unizero_ppo", {"learn.bfloat16": True}, "more digits"),
+        ("unizero_ppo", {"learn.bfloat16": True}, "belongs to search mode"),
         ("uni_zero", {}, "Did you mean 'unizero'"),
     ],
 )

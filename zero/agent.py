@@ -258,10 +258,10 @@ class Agent:
         header, arrays = run.read_state()
         record = ModelRecord.parse(run.state, header, arrays, _own(encoder))
         if asked:
-            algo, settings, *identity = asked
+            algo, settings, env_id, seed = asked
             config = presets.resolve(algo, settings, traits=record.model.traits)
             config = presets.resumed(record.config, [*record.overrides, *presets.named(settings)], config)
-            sides = (record.config, record.env_id, record.seed), (config, *identity)
+            sides = (record.config, record.env_id, record.seed), (config, env_id, seed)
             presets.refuse_other_run(run.path, *(dict(presets.flatten(c), env=name, seed=s) for c, name, s in sides))
             record.config = config
         elif isinstance(env, str) and record.env_id:

@@ -76,7 +76,7 @@ def _of_modes(config: Config) -> list[Rule]:
     planned += ["collect_with_pure_policy", "eval_with_pure_policy"]
     return [
         (ppo_mode and not config.model.model_free, replayed, "it belongs to search mode"),
-        (ppo_mode or config.model.model_free, ["learn.bfloat16"], "ratios and TD errors need more digits than that"),
+        (ppo_mode or config.model.model_free, ["learn.bfloat16"], "it belongs to search mode"),
         (not ppo_mode, _section(config, "ppo"), "it belongs to PPO mode"),
         (config.model.model_free, planned, "it belongs to the algorithms that can plan"),
         (config.constraint.cost_limit is None, _section(config, "constraint")[1:], "it needs constraint.cost_limit"),

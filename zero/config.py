@@ -129,9 +129,7 @@ class ReplayConfig(Section):
     ] = None
     imitation: Annotated[
         float,
-        _about(
-            "Share of the choices' target that is the stored search's policy, and not from the critics.", ge=0, le=1
-        ),
+        _about("Weight of the stored search in the policy's target, beside critics.", ge=0, le=1),
     ] = 0.0
     entropy_coef: Annotated[float, _about("Weight of the entropy bonus for sampled actions.", ge=0)] = 0.01
     priority: Annotated[

@@ -109,13 +109,15 @@ def known_algo(algo: str) -> str:
 
 
 def defaults(algo: str, asked: Config, traits: Traits | None) -> Layer:
-    """Of all that the user has `asked` for, only the mode, hindsight and a number of critics bear on them."""
+    """Of all that the user has `asked` for, only the mode, hindsight, and numbers of critics and simulations bear on them."""
     ppo_mode = asked.collect_with_pure_policy
     layers = [SELF_PLAY if traits and traits.two_players else {}, PPO_MODE if ppo_mode else {}, PRESETS[algo]]
     if traits and algo == "unizero" and not ppo_mode:
         usual = critics_for(traits)
         if asked.model.critics if "critics" in asked.model.model_fields_set else usual:
             layers += [WITH_CRITICS, sizes_for(traits, bool(asked.hindsight.ratio)), {"model.critics": usual}]
+            if "simulations" in asked.search.model_fields_set:
+                layers.append({"search.eval_simulations": None})  # the agent plays with as many as it was given
     return reduce(merge, layers, {})
 
 

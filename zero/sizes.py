@@ -64,4 +64,4 @@ def sizes_for(traits: Traits, relabels: bool) -> dict[str, Any]:
         return sizes | OF_AMOUNTS | (OF_AMOUNTS_ON_VECTORS if vector else {})
     if traits.observation == "grid" and traits.listed and not relabels:
         return sizes | IMITATING
-    return sizes if vector else sizes | TRYING
+    return sizes | ({"search.epsilon": 0.05} if vector else TRYING)

@@ -99,8 +99,8 @@ SUITES = [
         {task: operations(task) for task in OPERATIONS}
         | {"battery_sac": operations("battery", "sac"), "inventory_dqn": operations("inventory", "dqn")},
         {"battery": ">= 1980", "inventory": ">= -660"},
-        note="100 episodes from seed 770,000. On them the optimum of Battery, by dynamic programming, is 2,083, and the "
-        "best capped base-stock rule of Inventory scores -654.",
+        note="100 episodes from seed 770,000. On them the optimum of Battery, by dynamic programming, is 2,083, and "
+        "the best capped base-stock rule of Inventory scores -654.",
     ),
     suite(
         "operations_ppo",

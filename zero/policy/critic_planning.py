@@ -29,7 +29,7 @@ from zero.replay.segment import GameSegment
 # The target for each continuous dimension. It falls, so that the policy comes close to the one that is deployed.
 DIMENSION_ENTROPY = (-0.3, -1.3)
 # The temperature of the choices, as a share of the usual gap in Q between the best one and the next.
-CHOICE_TEMPERATURE = 0.2
+CHOICE_TEMPERATURE = 0.3
 # At full weight the value head's loss crowds the critics out of an image's features.
 VALUE_HEAD_WEIGHT = 0.1
 TRUST_EVERY, TRUST_STEPS = 256, 128  # steps between two checks of the model, and the most that one looks at
@@ -119,7 +119,7 @@ class CriticPlanningLearner(PlanningLearner):
         return chunks  # the whole segment has been augmented, before its targets were computed
 
     def _update(self, batch: Batch, others: dict[str, Tensor]) -> None:
-        losses, metrics = others | critic_losses(self.model, batch), {}
+        losses, metrics = others | critic_losses(self.model, batch), dict[str, Tensor]()
         if self.target.updates[0] % self.config.actor.delay == 0:
             losses["loss/policy"], metrics = self._policy_loss(batch)
         self._descend(sum(losses.values(), torch.zeros(())), losses | metrics)

@@ -61,7 +61,7 @@ class SearchPolicy(Policy):
         choice = result.action
         if rng is not None and self.config.rule == "puct":  # it explores by drawing from the visits
             choice = (result.visits.cumsum(1) > rng.integers(self.config.simulations, size=(len(mask), 1))).argmax(1)
-        columns = {"value": result.value}
+        columns: dict[str, np.ndarray] = {"value": result.value}
         if self._imitated:
             columns |= {"policy": result.policy, "candidates": view.actions}
         if self.config.epsilon:
