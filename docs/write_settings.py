@@ -11,12 +11,15 @@ INTRODUCTION = """# Settings
 
 Pass settings as `config={"ppo": {"clip_ratio": 0.1}}`, as `config={"ppo.clip_ratio": 0.1}`, or on the command line as
 `--set ppo.clip_ratio=0.1`. An unknown key, a value out of range or a setting that the others leave without effect is
-an error. Some apply only to certain spaces, such as images or sampled actions.
+an error, as is one for images or sampled actions where there are none.
 `ppo` belongs to PPO mode and `replay` to all else; `search` applies wherever an agent plans, `critic` wherever it
 learns Q from replay, and `actor` where a policy learns from that Q.
 
 A schedule is `[first, last]`, a straight line over the budget, or `[first, last, share]`, which reaches `last` after
 that share of it.
+
+A config of LightZero's, with its `env` and `policy` sections, is taken too: the keys that mean one of these settings
+are translated, and a warning names the others.
 
 `make docs` writes this page from `zero/config.py`, `zero/presets.py` and `zero/sizes.py`.
 
@@ -42,11 +45,11 @@ continuous dimension, up to 2,500, and a vector of over 48 features has a width 
 |---|---|
 """
 EXAMPLES = {
-    "A vector, and 6 continuous dimensions": Traits("vector", 24, 96, 6, 0, False),
-    "A vector, and 16 actions": Traits("vector", 3, 12, 0, 16, False),
-    "Categories, and 16 actions": Traits("other", 1, 8, 0, 16, False),
-    "A grid, and 5 actions": Traits("grid", 400, 400, 0, 5, False),
-    "An image of 84x84x4 bytes, and 6 actions": Traits("image", 28_224, 28_224, 0, 6, False),
+    "A vector, and 6 continuous dimensions": Traits("vector", 24, 96, 6, 0, False, False),
+    "A vector, and 16 actions": Traits("vector", 3, 12, 0, 16, False, False),
+    "Categories, and 16 actions": Traits("other", 1, 8, 0, 16, False, False),
+    "A grid, and 5 actions": Traits("grid", 400, 400, 0, 5, False, True),
+    "An image of 84x84x4 bytes, and 6 actions": Traits("image", 28_224, 28_224, 0, 6, False, True),
 }
 
 
@@ -57,6 +60,7 @@ def changes(config: Config) -> str:
 
 def page() -> str:
     defaults, text = dict(presets.flatten(Config())), INTRODUCTION
+    del defaults["algo"]  # an argument
     for name, default in defaults.items():
         section, _, key = name.rpartition(".")
         fields = type(getattr(Config(), section)).model_fields if section else Config.model_fields

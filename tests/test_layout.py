@@ -9,7 +9,18 @@ LAYERS = [
     {"policy"},
     {"model", "replay", "env"},
     {"mcts"},
-    {"ops", "config", "presets", "sizes", "migrations", "combinations", "storage", "ranks", "errors"},
+    {
+        "ops",
+        "config",
+        "presets",
+        "sizes",
+        "migrations",
+        "combinations",
+        "other_libraries",
+        "storage",
+        "ranks",
+        "errors",
+    },
 ]
 
 

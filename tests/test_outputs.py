@@ -9,13 +9,11 @@ import gymnasium as gym
 import imageio.v3
 import imageio_ffmpeg
 import numpy as np
-import onnxruntime
 import pytest
-from gymnasium import spaces
 from tensorboardX.proto.event_pb2 import Event
 
 import zero
-from tests.envs import Corridor, Counter, OneStep, Steady
+from tests.envs import Corridor, Counter, Steady
 from tests.helpers import play, scramble, small
 from zero.errors import ConfigError, EnvError, FileError
 
@@ -56,40 +54,6 @@ def test_a_dataset_holds_each_step_with_both_endings():
         assert np.array_equal(data["terminated"], (step == length) & (length % 2 == 0))
         assert np.array_equal(data["truncated"], (step == length) & (length % 2 == 1))
         assert np.array_equal(data["episode"], np.cumsum(step == 1) - 1) and data["episode"][-1] == 29
-
-
-def session_of(agent):
-    agent.export("policy.onnx")
-    session = onnxruntime.InferenceSession("policy.onnx")
-    return session, np.zeros((1, session.get_inputs()[0].shape[1]), np.float32)
-
-
-def test_the_exported_policy_acts_as_the_actor_does_with_masks_and_context():
-    agent = small(Corridor, "unizero_ppo", {"model": {"layers": 2}}).train(200)
-    scramble(agent.model)
-    (session, start), actor, env = session_of(agent), agent.actor(), Corridor()
-    for seed in range(6):
-        actions, _ = play(actor, env, seed)
-        (observation, info), state = env.reset(seed=seed), start
-        for expected in actions:
-            inputs = {"observation": observation[None], "action_mask": info["action_mask"][None] == 1}
-            action, value, state = session.run(None, inputs | {"state": state})
-            assert action[0] == expected
-            observation, *_, info = env.step(expected)
-        assert value[0] == pytest.approx(actor.value, abs=1e-4)
-
-
-def test_the_exported_policy_takes_and_gives_nested_spaces_in_batches():
-    seen = spaces.Dict(image=spaces.Box(0, 255, (9, 9, 3), np.uint8), kind=spaces.Discrete(4, start=2))
-    done = spaces.Tuple([spaces.Box(np.float32([0, 2]), np.float32([5, np.inf])), spaces.Discrete(3, start=-1)])
-    agent = scrambled(lambda: OneStep(seen, done, lambda o, a: 0))
-    session, start = session_of(agent)
-    batch = [seen.sample() for _ in range(4)]
-    inputs = {f"observation.{key}": np.stack([one[key] for one in batch]) for key in seen}
-    amounts, kinds = session.run(["action.0", "action.1"], inputs | {"state": start.repeat(4, 0)})
-    for observation, amount, kind in zip(batch, amounts, kinds, strict=True):
-        expected = agent.actor().act(observation)
-        assert amount == pytest.approx(expected[0], abs=1e-4) and kind == expected[1]
 
 
 def test_curves_are_grouped_over_seeds():

@@ -28,3 +28,7 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'zero' has no attribute {name!r}")
     return getattr(import_module(f"zero.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 import torch
@@ -18,12 +19,14 @@ from zero import presets, ranks, storage
 from zero.config import Config
 from zero.env.batch import EnvBatch, unpack
 from zero.env.games.opponents import OpponentLike
+from zero.env.identity import kwargs_for, name_of, refuse_other_env
 from zero.env.probe import Probe, probe
 from zero.env.source import EnvLike, EnvSource
 from zero.errors import ConfigError
 from zero.model.base import Model
 from zero.model.build import build_model
 from zero.model.file import ModelRecord
+from zero.model.precision import default_dtype
 from zero.policy.actor import Actor, Explanation
 from zero.policy.compose import Policies
 from zero.policy.export import export_policy
@@ -31,9 +34,10 @@ from zero.storage import Arrays, PathLike
 from zero.worker.collector import Collector
 from zero.worker.dataset import DatasetRecorder, save_dataset
 from zero.worker.evaluator import Evaluation
-from zero.worker.placement import device_for, threads_for
+from zero.worker.placement import device_for, place, threads_for, usable_here
 from zero.worker.process import global_randomness_kept, torch_threads
 from zero.worker.run_dir import RunDir
+from zero.worker.script import Script
 from zero.worker.task import Task
 from zero.worker.trainer import Callback, Trainer
 from zero.worker.video import filming
@@ -56,8 +60,6 @@ class Agent:
         encoder: a module from a batch of observations to [batch, features], in place of the built-in one.
     """
 
-    _calls_made: list[int]  # the budgets that a restarted script is about to ask for again
-
     def __init__(
         self,
         env: EnvLike,
@@ -77,13 +79,23 @@ class Agent:
             return
         if run:
             run.refuse_if_used()
-        with global_randomness_kept():
+        with global_randomness_kept(), default_dtype():
             checked = probe(source, settings)
             settings = presets.resolve(algo, config, traits=checked.interface.traits(encoder is not None))
             torch.default_generator.manual_seed(seed)
             model = build_model(checked.interface, settings.model, _own(encoder))
         overrides = presets.overrides(settings, model.traits)
-        self._adopt(ModelRecord(model, settings, source.id, seed, 0, overrides), env, run, checked)
+        self._adopt(ModelRecord(model, settings, source.id, seed, 0, overrides, name_of(env)), env, run, checked)
+
+    def __repr__(self) -> str:
+        return f"<zero.Agent: {self._origin}>"
+
+    def __getstate__(self) -> bytes:
+        """Plain pickle cannot hold a lambda, or a class from a notebook."""
+        return cloudpickle.dumps(vars(self))
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
 
     @classmethod
     def load(
@@ -103,11 +115,9 @@ class Agent:
         """
         path = RunDir(path).latest if Path(path).expanduser().is_dir() else path
         record = ModelRecord.parse(path, *storage.read(path, "model"), _own(encoder))
-        if env is not None and EnvSource(env).id != record.env_id:
-            record.env_id, record.config = (
-                EnvSource(env).id,
-                record.config.model_copy(update={"env_kwargs": {}}),
-            )
+        if env is not None:
+            record.env_id, kwargs = EnvSource(env).id, kwargs_for(env, record.env_name, record.config.env_kwargs)
+            record.env_name, record.config = name_of(env), record.config.model_copy(update={"env_kwargs": kwargs})
         record.config = presets.carry_over(record.config, algo, config, record.model.traits)
         record.overrides = presets.overrides(record.config, record.model.traits)
         record.model.interface.reward_index = record.config.hindsight.reward_index
@@ -151,15 +161,13 @@ class Agent:
         steps = None if steps is None else _whole("steps", steps, 1)
         if steps is None and not self._trainer.schedule.budget:
             raise ConfigError("There is no budget to finish; say how long to train, as in train(100_000).")
-        if steps is not None and self._calls_made:
-            if (begun := self._calls_made.pop(0)) != steps:
-                warnings.warn(f"The resumed run keeps its budget of {begun:,} steps, not {steps:,}.", stacklevel=2)
-            if self._calls_made:
+        if self._script.repeats(steps):
+            if self._script.budgets_to_come:
                 return self
             steps = None
-        self._calls_made = []
         if steps is not None and not self._extending:
             self._trainer.schedule.script_budgets.append(steps)
+            self._trainer.schedule.early_outputs = self._script.early_outputs
         with torch_threads(threads_for(self.model, self.config)), torch.enable_grad():
             self._trainer.train(steps, callback, progress)
         return self
@@ -172,17 +180,21 @@ class Agent:
         `pure_policy` overrides `eval_with_pure_policy`: True skips the search and False uses it. In a game of two
         players the agent moves first where that seed is even, and `opponent` overrides `eval_opponent`.
         """
-        return self._task.evaluate(pure_policy, *_episodes(episodes, seed), opponent=self._opponent(opponent))
+        result = self._task.evaluate(pure_policy, *_episodes(episodes, seed), opponent=self._opponent(opponent))
+        if result.over_limit:
+            cost, limit = result.costs.mean(), result.cost_limit
+            warnings.warn(f"The agent is over its cost limit: {cost:.5g} against {limit:.5g}.", stacklevel=2)
+        return result
 
     def deploy(
         self, video: PathLike | None = None, episodes: int = 1, seed: int = 0, pure_policy: bool | None = None
     ) -> Evaluation:
         """Play like `evaluate`, and record it to `video`, an .mp4 or a .gif."""
-        if video is None:
+        if video is None or self._script.has_written(video):
             return self.evaluate(episodes, seed, pure_policy)
         with (
             global_randomness_kept(),
-            closing(self._task.for_evaluation(None).make("rgb_array")) as env,
+            closing(self._task.seeded(self._task.for_evaluation(None)).make("rgb_array")) as env,
             filming(env, video) as watch,
         ):
             envs = EnvBatch([env], self.model.interface)
@@ -199,18 +211,18 @@ class Agent:
         recorder = DatasetRecorder(self.model.interface)
         self._task.evaluate(pure_policy, *_episodes(episodes, seed), recorder)
         arrays = recorder.arrays()
-        if path is not None:
+        if path is not None and not self._script.has_written(path):
             save_dataset(path, arrays)
         return arrays
 
     def actor(self, pure_policy: bool | None = None) -> Actor:
         """For acting in a loop of your own, with this agent's weights. It needs no environment."""
-        return Actor(self._policies.for_evaluation(pure_policy))
+        return Actor(self._policies.for_evaluation(pure_policy), self._origin)
 
     def explain(self, step: int = 0, seed: int = 0) -> Explanation:
         """The search behind the decision at `step` of the episode seeded with `seed`."""
         actor, step = self.actor(pure_policy=False), _whole("step", step, 0)
-        with global_randomness_kept(), closing(self.make_env()) as env:
+        with global_randomness_kept(), closing(self._task.seeded(self._task.for_evaluation(None)).make()) as env:
             observation, info = env.reset(seed=_whole("seed", seed, 0))
             for taken in range(step):
                 observation, _, terminated, truncated, info = unpack(env.step(actor.act(observation, info)))
@@ -221,16 +233,22 @@ class Agent:
 
     def save(self, path: PathLike) -> None:
         """Write one file with the weights, spaces, settings and normalisation."""
-        self._record.save(path)
+        if not self._script.has_written(path):
+            self._record.save(path)
 
-    def export(self, path: PathLike) -> None:
-        """Write the policy, without the search, as ONNX."""
-        export_policy(self.model, path)
+    def export(self, path: PathLike, pure_policy: bool | None = None) -> None:
+        """Write an ONNX file that acts as `actor(pure_policy)` does, with the search inside it."""
+        if not self._script.has_written(path):
+            export_policy(self._policies, pure_policy, path)
 
     def close(self) -> None:
         """Close the training environments, which otherwise last as long as the agent."""
         if "_trainer" in vars(self):
             self._trainer.close()
+
+    @property
+    def _origin(self) -> str:
+        return f"{self.algo} on {self._record.env_name or 'an environment'} after {self.steps:,} steps"
 
     def _opponent(self, given: Rival) -> OpponentLike | None:
         if not isinstance(given, Agent):
@@ -240,8 +258,8 @@ class Agent:
 
     def _adopt(self, record: ModelRecord, env: EnvLike | None, run: RunDir | None, seen: Probe | None = None) -> None:
         self._record, self._run = record, run
-        self._calls_made, self._extending = [], False
-        record.model.to(device_for(record.model, record.config))
+        self._script, self._extending = Script(), False
+        place(record.model, device_for(record.model, record.config))
         kwargs = record.config.env_kwargs
         source = partial(EnvSource.stored, record.env_id, kwargs) if env is None else partial(EnvSource, env, kwargs)
         self._source, self._policies = source, Policies(record.model, record.config, source)
@@ -264,19 +282,23 @@ class Agent:
             sides = (record.config, record.env_id, record.seed), (config, env_id, seed)
             presets.refuse_other_run(run.path, *(dict(presets.flatten(c), env=name, seed=s) for c, name, s in sides))
             record.config = config
-        elif isinstance(env, str) and record.env_id:
-            # The module that registers an id is no part of it.
-            presets.refuse_other_run(run.path, *({"env": name.rpartition(":")[2]} for name in (record.env_id, env)))
+        else:
+            record.config = usable_here(record.model, record.config)
+            if isinstance(env, str) and record.env_id:
+                presets.refuse_other_run(run.path, *({"env": name_of(name)} for name in (record.env_id, env)))
         self._adopt(record, env, run)
         self._trainer.restore(header, arrays)
-        # A restarted script repeats its calls to train, and each stands for the call that it made before.
-        # What `Agent.resume` adds to a run is no call of that script.
-        self._calls_made = list(self._trainer.schedule.script_budgets) if asked else []
-        self._extending = not asked
+        schedule, self._extending = self._trainer.schedule, not asked  # what `resume` adds is no call of the script
+        if asked:
+            refuse_other_env(run.path, schedule.identity, self._task.probe.identity)
+            self._script = Script([*schedule.script_budgets], schedule.early_outputs)
+        else:
+            schedule.identity = self._task.probe.identity
 
     def _connect(self, seen: Probe | None = None) -> Task:
-        with global_randomness_kept():
-            return Task(source := self._source(), seen or probe(source, self.config), self._policies)
+        with global_randomness_kept(), default_dtype():
+            source = self._source()
+            return Task(source, seen or probe(source, self.config), self._policies, self._record.statistics)
 
     @cached_property
     def _task(self) -> Task:
@@ -285,9 +307,10 @@ class Agent:
     @cached_property
     def _trainer(self) -> Trainer:
         rng = np.random.default_rng([self._record.seed, self.steps, ranks.own()])
-        policy, learner = self._policies.for_training(rng, self._task.goals)
-        collector = Collector(policy, self.config.num_envs, learner.ticks_kept, rng, self._task.probe.notes)
-        return Trainer(self._record, self._task, collector, learner, self._run)
+        with default_dtype():
+            policy, learner = self._policies.for_training(rng, self._task.goals)
+            collector = Collector(policy, self.config.num_envs, learner.ticks_kept, rng, self._task.probe.notes)
+            return Trainer(self._record, self._task, collector, learner, self._run)
 
 
 def _whole(name: str, value: Any, least: int) -> int:
@@ -303,4 +326,5 @@ def _episodes(episodes: int, seed: int) -> tuple[int, int]:
 def _own(encoder: nn.Module | None) -> nn.Module | None:
     if not isinstance(encoder, nn.Module | None):
         raise ConfigError(f"encoder must be an instance of torch.nn.Module, not {encoder!r}.")
-    return copy.deepcopy(encoder)  # or two agents given one module would train each other
+    # A copy, or two agents given one module would train each other.
+    return None if encoder is None else copy.deepcopy(encoder).float()

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from zero.agent import Agent
 
 FINAL_SEED = 1_000_000
+# Each has a second reading, in which the mark sets off thousands.
+DOTTED_THOUSANDS, WITH_COMMAS = re.compile(r"[1-9]\d{0,2}\.000"), re.compile(r"[-+]?\d+(,\d+)+")
 WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -22,6 +25,10 @@ def literal(text: str) -> Any:
     text = text.strip()
     if text.lower() in WORDS:
         return WORDS[text.lower()]
+    if DOTTED_THOUSANDS.fullmatch(text) or WITH_COMMAS.fullmatch(text):
+        raise click.BadParameter(
+            f"{text!r} is ambiguous. Write a number as 100000 or 0.5, and several as [1, 2] or (1, 2)."
+        )
     try:
         return ast.literal_eval(text)
     except ValueError, SyntaxError, TypeError, MemoryError, RecursionError:
@@ -33,6 +40,8 @@ class Count(click.ParamType):
     name = "count"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        if DOTTED_THOUSANDS.fullmatch(text := str(value).strip()):
+            self.fail(f"{value!r} is ambiguous; write {text.replace('.', '')} or {text.partition('.')[0]}.", param, ctx)
         try:
             if (number := float(value)).is_integer() and number >= 0:
                 return int(value) if str(value).isdecimal() else int(number)
@@ -185,9 +194,9 @@ def play(
 @main.command()
 @click.argument("run_dirs", nargs=-1, required=True, type=click.Path())
 @click.option("-o", "--output", type=click.Path(), default="curves.png", show_default=True)
-@click.option("--metric", default="score", show_default=True, help="A column of metrics.csv.")
+@click.option("--metric", help="A column of metrics.csv.  [default: eval_score, with score behind it]")
 @_plain_errors
-def plot(run_dirs: tuple[str, ...], output: str, metric: str) -> None:
+def plot(run_dirs: tuple[str, ...], output: str, metric: str | None) -> None:
     """Draw learning curves. Runs that differ only in their seed share a band."""
     from zero.plots import plot_runs
 
@@ -218,15 +227,16 @@ def _conclude(agent: Agent, run_dir: Path, episodes: int) -> None:
         return
     click.echo(f"Wrote {run_dir / 'latest.zero'}")
     if episodes:
-        click.echo(f"Final score: {agent.evaluate(episodes, FINAL_SEED)}")
+        limit = agent._trainer.evaluation_limit(episodes)
+        result = agent._task.evaluate(None, episodes, FINAL_SEED, max_steps=limit)
+        click.echo(f"Final score: {result}" + (f"; cut at {limit:,} steps" if limit and result.cut.any() else ""))
 
 
 def _read_env(env: str | None, *other_keys: str) -> dict[str, Any]:
-    from zero.entry import read_target
+    from zero.entry import env_of, read_target
 
-    return {
-        key: value for key, value in (read_target(env) if env else {}).items() if key in ("env", "encoder", *other_keys)
-    }
+    target = read_target(env) if env else {}
+    return {key: target[key] for key in ("encoder", *other_keys) if key in target} | {"env": env_of(target)}
 
 
 def _load(model: str, env: str | None, settings: dict, env_kwargs: dict) -> Agent:

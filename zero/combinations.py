@@ -2,20 +2,31 @@
 
 from zero.config import Config, Section
 from zero.errors import ConfigError
+from zero.sizes import Traits
 
 Rule = tuple[bool, list[str], str]  # whether it applies, the settings that are then idle, and why
 OF_PLANNING = ["replay.reanalyse", "replay.entropy_coef", "replay.stale_after", "replay.search_value_after"]
 
 
-def idle_settings(config: Config, two_players: bool) -> dict[str, str]:
-    """The settings that the others leave without any effect, and why."""
-    rules = _of_replay(config) + _of_planners(config, two_players) + _of_critics(config) + _of_modes(config)
+def idle_settings(config: Config, traits: Traits) -> dict[str, str]:
+    """The settings that the others, or the spaces, leave without any effect, and why."""
+    rules = _of_spaces(traits) + _of_replay(config) + _of_planners(config, traits.two_players)
+    rules += _of_critics(config, traits.amounts) + _of_modes(config)
     return {name: reason for applies, names, reason in rules if applies for name in names}
 
 
 def _section(config: Config, name: str) -> list[str]:
     section: Section = getattr(config, name)
     return [f"{name}.{key}" for key in type(section).model_fields]
+
+
+def _of_spaces(traits: Traits) -> list[Rule]:
+    convolutions = ["model.channels", "model.convolutions", "model.centred_maps"]
+    return [
+        (not traits.images, convolutions, "the built-in encoder reads no image here"),
+        (traits.observation == "vector", ["replay.augment", "observation.channels"], "it needs an image"),
+        (traits.listed > 0, ["search.candidates"], "the search has all of these actions, and samples none"),
+    ]
 
 
 def _of_replay(config: Config) -> list[Rule]:
@@ -37,22 +48,17 @@ def _of_planners(config: Config, two_players: bool) -> list[Rule]:
     return [
         (kind != "transformer", ["model.heads", "model.context", "model.predict"], "it belongs to the transformer"),
         (kind != "recurrent", ["model.value_prefix", "model.chance_outcomes"], "it belongs to the recurrent model"),
-        (config.model.predict == "observation", ["learn.latent_coef"], "it needs a latent to predict"),
         (
             kind not in ("transformer", "recurrent"),
             ["learn.model_coef", "learn.latent_coef"],
             "it needs a learned model",
         ),
-        (
-            kind == "simulator" or two_players,
-            ["search.candidates", "replay.entropy_coef"],
-            "a game's moves are never sampled",
-        ),
+        (config.model.model_free, ["model.spare_bins"], "it belongs to the algorithms that can plan"),
         (not two_players, ["eval_opponent"], "it needs a game of two players"),
     ]
 
 
-def _of_critics(config: Config) -> list[Rule]:
+def _of_critics(config: Config, amounts: int) -> list[Rule]:
     model = config.model
     of_planner = model.critics > 0 and not model.model_free and not config.collect_with_pure_policy
     return [
@@ -62,8 +68,9 @@ def _of_critics(config: Config) -> list[Rule]:
         (config.actor.temperature is not None, ["actor.entropy_target"], "the temperature is fixed"),
         (model.kind != "actor_critic", ["model.deterministic"], "it needs an actor-critic"),
         (model.kind != "actor_critic" and not of_planner, _section(config, "actor"), "it needs an actor-critic"),
-        (not model.model_free, ["critic.target"], "it belongs to dqn, ddpg, td3 and sac"),
         (not (model.model_free or of_planner), _section(config, "critic"), "it needs critics that learn from replay"),
+        (not model.model_free, ["critic.target"], "it belongs to dqn, ddpg, td3 and sac"),
+        (of_planner and not amounts, ["actor.temperature", "actor.entropy_target"], "it needs continuous actions"),
         (model.kind in ("recurrent", "simulator"), ["model.critics"], "of the planners only unizero has critics"),
         (not of_planner, ["learn.model_share", "replay.imitation"], "it belongs to search mode with critics"),
     ]
@@ -89,8 +96,8 @@ def single_steps(config: Config) -> bool:
     return config.model.model_free and config.critic.target == "one_step" and not sequences
 
 
-def refuse_contradictions(config: Config, two_players: bool) -> None:
-    model, learn = config.model, config.learn
+def refuse_contradictions(config: Config, traits: Traits) -> None:
+    model, learn, two_players = config.model, config.learn, traits.two_players
     sequence = (
         {"learn.rollout": learn.rollout} if config.collect_with_pure_policy else {"replay.span": config.replay.span}
     )
@@ -110,10 +117,10 @@ def refuse_contradictions(config: Config, two_players: bool) -> None:
         raise ConfigError("In a game of two players model.context must be 1: an agent sees only its own turns.")
     if two_players and (config.constraint.cost_limit is not None or config.replay.lower_bounds):
         raise ConfigError("Cost limits and lower bounds are for one player: with two, a return depends on the other.")
-    _refuse_impossible_targets(config)
+    _refuse_impossible_targets(config, traits)
 
 
-def _refuse_impossible_targets(config: Config) -> None:
+def _refuse_impossible_targets(config: Config, traits: Traits) -> None:
     replay, relabels = config.replay, bool(config.hindsight.ratio)
     if "goal" in replay.lower_bounds and not relabels:
         raise ConfigError("The lower bound 'goal' applies to relabelled steps, so it needs hindsight.ratio.")
@@ -121,5 +128,5 @@ def _refuse_impossible_targets(config: Config) -> None:
         raise ConfigError("A stored search was for the old goal, so with hindsight replay.reanalyse must be 1.")
     if relabels and replay.imitation:
         raise ConfigError("A stored search was for the old goal, so with hindsight replay.imitation must be 0.")
-    if replay.n_step > replay.span and "replay.n_step" not in idle_settings(config, False):
+    if replay.n_step > replay.span and "replay.n_step" not in idle_settings(config, traits):
         raise ConfigError(f"replay.n_step={replay.n_step} does not fit in replay.span={replay.span}; raise that too.")

@@ -3,9 +3,11 @@
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, model_validator
 
 from zero.ops.schedule import Amount, Share
+
+TUPLE_KEY = "$tuple"
 
 
 def _about(description: str, **limits: Any) -> Any:
@@ -23,6 +25,10 @@ class Section(BaseModel):
 class ObservationConfig(Section):
     drop: Annotated[tuple[str, ...], _about("Keys to ignore; a dot joins nested keys.")] = ()
     channels: Annotated[Literal["auto", "first", "last"], _about("Where an image keeps its channels.")] = "auto"
+    read_as: Annotated[
+        Literal["auto", "vector", "image"],
+        _about("A matrix with sides of 8 or more, as numbers that each have their own scale or as one picture."),
+    ] = "auto"
 
     _listed = field_validator("drop", mode="before")(_one_needs_no_list)
 
@@ -46,6 +52,9 @@ class ModelConfig(Section):
         Literal["bins", "mean"],
         _about("The value as a distribution, which plans better, or as one number, which adapts sooner."),
     ] = "bins"
+    spare_bins: Annotated[
+        int, _about("Bins on each side that let a range widen with no change in its predictions.", ge=0, le=256)
+    ] = 16
     predict: Annotated[
         Literal["auto", "observation", "grid", "latent"],
         _about("What the model predicts next; `auto` is the observation if that is a short vector, else its latent."),
@@ -96,7 +105,7 @@ class LearnConfig(Section):
     ] = None
     latent_coef: Annotated[
         float | None,
-        _about("Weight among those of the consistency loss on latents; by default 10 with images, else 1.", ge=0),
+        _about("Weight among those of the loss on the next state; by default 10 with images, else 1.", ge=0),
     ] = None
 
 
@@ -131,7 +140,9 @@ class ReplayConfig(Section):
         float,
         _about("Weight of the stored search in the policy's target, beside critics.", ge=0, le=1),
     ] = 0.0
-    entropy_coef: Annotated[float, _about("Weight of the entropy bonus for sampled actions.", ge=0)] = 0.01
+    entropy_coef: Annotated[
+        float | None, _about("Weight of the entropy bonus; by default 0.01 for sampled actions without critics.", ge=0)
+    ] = None
     priority: Annotated[
         float, _about("Replay a span in proportion to its value error to this power; 0 is uniform.", ge=0, le=1)
     ] = 0.0
@@ -230,6 +241,9 @@ class PPOConfig(Section):
 
 
 class Config(Section):
+    algo: Annotated[
+        str, _about("The algorithm whose defaults these began as. It is chosen by the argument `algo`.")
+    ] = "unizero"
     discount: Annotated[float, _about("Discount of future rewards.", ge=0, le=1)] = 0.995
     num_envs: Annotated[int, _about("Environments collecting side by side.", ge=1, le=4096)] = 4
     collect_with_pure_policy: Annotated[bool, _about("Skip the search and learn by PPO.")] = False
@@ -273,9 +287,31 @@ class Config(Section):
     @classmethod
     def _can_be_stored(cls, kwargs: dict[str, Any]) -> dict[str, Any]:
         try:
+            kwargs = _with_tuples(kwargs)
             for name, value in kwargs.items():
-                if (stored := json.loads(json.dumps(value))) != value:
+                if (stored := _with_tuples(json.loads(json.dumps(_without_tuples(value))))) != value:
                     raise ValueError(f"a file would turn {name}={value!r} into {stored!r}")
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, RecursionError) as error:
             raise ValueError(f"{error}; build the environment in a callable instead") from None
         return kwargs
+
+    @field_serializer("env_kwargs")
+    def _for_json(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        return _without_tuples(kwargs)
+
+
+def _without_tuples(value: Any) -> Any:
+    """JSON would turn a tuple into a list."""
+    if isinstance(value, dict):
+        return {key: _without_tuples(part) for key, part in value.items()}
+    if type(value) in (list, tuple):
+        parts = [*map(_without_tuples, value)]
+        return {TUPLE_KEY: parts} if isinstance(value, tuple) else parts
+    return value
+
+
+def _with_tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        parts = {key: _with_tuples(part) for key, part in value.items()}
+        return tuple(parts[TUPLE_KEY]) if parts.keys() == {TUPLE_KEY} else parts
+    return [*map(_with_tuples, value)] if isinstance(value, list) else value

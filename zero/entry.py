@@ -20,16 +20,24 @@ ARGUMENTS = ("env", "algo", "max_env_step", "seed", "run_dir", "encoder")
 
 def train(main_config: Mapping[str, Any], resume: bool = False) -> tuple[Agent, Path]:
     """Train as `main_config` says. Returns the agent and its run directory."""
-    if "env" not in main_config:
+    if env_of(main_config) is None:
         raise ConfigError("main_config needs an `env`: a Gymnasium id, or a callable that builds an environment.")
-    env, seed, algo = main_config["env"], main_config.get("seed", 0), main_config.get("algo", "unizero")
+    env, seed, algo = env_of(main_config), main_config.get("seed", 0), main_config.get("algo", "unizero")
     settings = {key: value for key, value in main_config.items() if key not in ARGUMENTS}
+    if isinstance(main_config.get("env"), Mapping):
+        settings["env"] = main_config["env"]
     name = presets.algo_of(presets.resolve(algo, settings, ARGUMENTS))
     run_dir = Path(main_config.get("run_dir") or _default_run_dir(env, name, seed, resume))
     agent = Agent(env, algo, seed, run_dir, settings, resume, main_config.get("encoder"))
     if ranks.own() == 0:
         print(f"Training {name} in {run_dir}", file=sys.stderr)
     return agent.train(main_config.get("max_env_step", DEFAULT_STEPS)), run_dir
+
+
+def env_of(main_config: Mapping[str, Any]) -> Any:
+    """In a config of LightZero's, `env` is a section."""
+    env = main_config.get("env")
+    return env.get("env_id") if isinstance(env, Mapping) else env
 
 
 def read_target(target: str) -> dict[str, Any]:
@@ -47,12 +55,20 @@ def _read_script(path: PathLike) -> dict[str, Any]:
         raise ConfigError(f"There is no config script at {path}.")
     sys.path.insert(0, str(path.resolve().parent))  # as when Python runs it
     try:
-        main_config = runpy.run_path(str(path), run_name="zero_config").get("main_config")
+        names = runpy.run_path(str(path), run_name="zero_config")
     except SyntaxError as error:
         raise ConfigError(f"{error.filename or path} is not valid Python in UTF-8: {error}") from None
-    if not isinstance(main_config, Mapping):
+    if not isinstance(main_config := names.get("main_config"), Mapping):
         raise ConfigError(f"{path} must define `main_config`, a dict or an EasyDict.")
-    return dict(main_config)
+    if "policy" not in main_config:
+        return dict(main_config)
+    # A script of LightZero's keeps these two beside its `main_config`.
+    kind = names.get("create_config", {}).get("policy", {}).get("type")
+    beside = {
+        "algo": kind and kind.removeprefix("sampled_").removeprefix("gumbel_"),
+        "max_env_step": names.get("max_env_step"),
+    }
+    return {key: value for key, value in beside.items() if value} | dict(main_config)
 
 
 def _default_run_dir(env: Any, algo: str, seed: int, resume: bool) -> Path:

@@ -5,21 +5,65 @@ from typing import Any
 
 import numpy as np
 
-Content = tuple[dict[str, Any], dict[str, np.ndarray]]
+from zero.ops.fences import EMPTY, PLACES, REPEATS
+
+Arrays = dict[str, np.ndarray]
+Content = tuple[dict[str, Any], Arrays]
 
 
-def to_version_2(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Content:
-    """Of a model or a checkpoint. A planner of version 1 has no critics, whatever number its settings hold."""
-    model = header["config"]["model"]
-    model["centred_maps"] = False
-    if model.get("kind") not in ("q", "actor_critic"):
-        model["critics"] = 0
+def to_version_2(header: dict[str, Any], arrays: Arrays) -> Content:
+    """Of a model or a checkpoint."""
 
     def renamed(name: str) -> str:
         name = re.sub(r"^(weights|optimizer/target)/critic_modules\.", r"\1/critics.", name)
         return re.sub(r"^(weights|optimizer/target)/warmth$", r"\1/log_temperature", name)
 
-    return header | {"overrides": []}, {renamed(name): array for name, array in arrays.items()}
+    arrays = {renamed(name): array for name, array in arrays.items()}
+    for name in [*arrays]:
+        if name.endswith("normaliser.moments"):
+            arrays |= _input_statistics(name.removesuffix("normaliser.moments"), arrays)
+    config = settings_to_version_2(header["config"])
+    if "weights/dynamics.change.scale" in arrays:  # the weight had no effect on a predicted vector
+        config["learn"]["latent_coef"] = None
+    for own in [header, *header.get("ranks", [])] if "collector" in header else []:
+        own["collector"] |= {"largest": {}, "no_ops": [0, 0, -EMPTY, 0, 0]}
+    env_name = header["env_id"] and header["env_id"].rpartition(":")[2]
+    added = {"overrides": [], "predicts_masks": header["masked"], "env_name": env_name, "stuck_above": None}
+    return header | added, arrays
+
+
+def settings_to_version_2(config: dict[str, Any]) -> dict[str, Any]:
+    """In place. Version 1 did not store an algorithm's name, but read it from the model's structure."""
+    model, replay = config["model"], config["replay"]
+    kind = model.get("kind", "transformer")
+    if kind == "recurrent":
+        plain = "muzero" if model.get("value_prefix", 0) == 0 else "efficientzero"
+        config["algo"] = "stochastic_muzero" if model.get("chance_outcomes") else plain
+    elif kind == "actor_critic":
+        config["algo"] = "sac" if not model["deterministic"] else "td3" if model["critics"] > 1 else "ddpg"
+    else:
+        config["algo"] = {"transformer": "unizero", "simulator": "alphazero", "q": "dqn"}[kind]
+    model |= {"centred_maps": False, "spare_bins": 0} | ({} if kind in ("q", "actor_critic") else {"critics": 0})
+    config["observation"]["read_as"] = "image"
+    if replay.get("entropy_coef") == 0.01:
+        replay["entropy_coef"] = None
+    return config
+
+
+def _input_statistics(branch: str, arrays: Arrays) -> Arrays:
+    """The extremes are taken to lie three deviations from the mean."""
+    mean, variance = arrays[f"{branch}normaliser.moments"]
+    place = np.arange(2 * PLACES)[:, None]
+    extremes = mean + np.sqrt(variance) * np.where(place < PLACES, -3 + place / 100, 3 + place / 100)
+    unused = ((variance == 0) & (place >= REPEATS)) | (arrays[f"{branch}normaliser.count"] == 0)
+    added = {
+        "normaliser.extremes": np.where(unused, EMPTY, extremes),
+        "normaliser.outliers": np.zeros_like(mean),
+        "normaliser.ordinary": extremes[[0, -1]].astype(np.float32),
+    }
+    if f"{branch}convolutions.0.weight" not in arrays:
+        added["origin"] = np.zeros(len(mean), np.int64)
+    return {branch + name: array for name, array in added.items()}
 
 
 # For each kind of file, the steps from version 1 on.

@@ -13,6 +13,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from zero import presets, storage
 from zero.errors import ConfigError, FileError
+from zero.migrations import settings_to_version_2
 from zero.storage import PathLike
 from zero.worker.run_dir import RunDir
 
@@ -22,13 +23,16 @@ if TYPE_CHECKING:
 CURVE_POINTS = 400
 MAX_ACTIONS_SHOWN = 20
 MAX_LINE_SHOWN = 6
+DEFAULT = "score (faint: while exploring)"
 PLAIN, CHOSEN = "#9db4cc", "#d9662b"
 # Names come from the user, and a dollar sign in one must not start a formula.
 LITERAL: dict[str, Any] = {"parse_math": False}
 
 
-def plot_runs(runs: PathLike | Iterable[PathLike], path: PathLike | None = None, metric: str = "score") -> Figure:
+def plot_runs(runs: PathLike | Iterable[PathLike], path: PathLike | None = None, metric: str | None = None) -> Figure:
     """`metric` against steps. Runs that differ only in their seed give a mean, and a band from lowest to highest.
+
+    By default it is the score of the evaluations, with that of the exploring episodes faint behind it.
 
     Each of `runs` is a run directory, or a directory that holds some. Under the score of runs with a cost limit stand
     their cost, with the limit dashed, and their multiplier.
@@ -38,7 +42,8 @@ def plot_runs(runs: PathLike | Iterable[PathLike], path: PathLike | None = None,
         groups[_identity(run)].append(_read_curves(run, metric))
     if not groups:
         raise ConfigError("Give at least one run directory to plot.")
-    limited = metric == "score" and any("cost" in curves for group in groups.values() for curves in group)
+    metric = metric or DEFAULT
+    limited = metric in (DEFAULT, "score") and any("cost" in curves for group in groups.values() for curves in group)
     names = [metric, *("cost", "multiplier") * limited]
     figure = Figure(figsize=(7.5, 4.5 + 2.5 * limited), layout="constrained")
     panels = dict(zip(names, figure.subplots(len(names), sharex=True, squeeze=False)[:, 0], strict=True))
@@ -49,8 +54,13 @@ def plot_runs(runs: PathLike | Iterable[PathLike], path: PathLike | None = None,
                 style = "o" if len(steps) == 1 else "--" if name == "cost_limit" else "-"
                 axes.plot(steps, mean, style, color=f"C{index}")
                 axes.fill_between(steps, low, high, color=f"C{index}", alpha=0.2, linewidth=0)
+    handles = [*panels[metric].lines]
+    for index, group in enumerate(groups.values()):
+        if metric == DEFAULT and (curves := [each["score"] for each in group if "score" in each]):
+            mean, _, _, steps = _band(curves)
+            panels[metric].plot(steps, mean, color=f"C{index}", alpha=0.3, linewidth=1)
     labels = [_label(key, groups) + f" ({len(group)} runs)" * (len(group) > 1) for key, group in groups.items()]
-    for text in figure.legend(panels[metric].lines, labels, loc="outside upper left", frameon=False).get_texts():
+    for text in figure.legend(handles, labels, loc="outside upper left", frameon=False).get_texts():
         text.set(**LITERAL)
     for name, axes in panels.items():
         axes.set(xlabel="environment steps" * (name == names[-1]), ylabel=name)
@@ -118,10 +128,12 @@ def _identity(run: RunDir) -> tuple[tuple[str, str], ...]:
     """The task, the algorithm, and the settings."""
     with storage.checking(run.settings):
         settings = json.loads(storage.existing_file(run.settings, "settings").read_text("utf-8-sig"))
-        config = presets.validate(settings["config"])
+        stored = settings["config"]
+        config = presets.validate(stored if "algo" in stored else settings_to_version_2(stored))
         env, algo = settings["env"] or "", presets.algo_of(config)
         mode = " in PPO mode" if config.collect_with_pure_policy and algo != "unizero_ppo" else ""
     values = [(k, str(v)) for k, v in presets.flatten(config) if k not in presets.MACHINE_SETTINGS]
+    values += [(name, str(value)) for name, value in sorted(settings.get("identity", {}).items())]
     return (("", f"{env} {algo}{mode}".strip()), *values)
 
 
@@ -133,7 +145,7 @@ def _label(identity: tuple[tuple[str, str], ...], others: Iterable[tuple]) -> st
     return ", ".join([name, *own])
 
 
-def _read_curves(run: RunDir, metric: str) -> dict[str, np.ndarray]:
+def _read_curves(run: RunDir, metric: str | None) -> dict[str, np.ndarray]:
     """The steps and values [2, points] of `metric`, and of those of a cost limit that the run has."""
     with storage.checking(run.metrics), open(run.metrics, newline="", encoding="utf-8-sig") as file:
         reader = csv.DictReader(file)
@@ -141,20 +153,25 @@ def _read_curves(run: RunDir, metric: str) -> dict[str, np.ndarray]:
         rows = [row for row in reader if None not in row.values()]
         points = {
             name: [(float(row["steps"]), float(row[name])) for row in rows if row.get(name)]
-            for name in (metric, "cost", "cost_limit", "multiplier")
+            for name in (metric or "eval_score", "score", "cost", "cost_limit", "multiplier")
         }
+    if metric is None:
+        metric, points[DEFAULT] = DEFAULT, points["eval_score"] or points["score"]
     if not points[metric]:
+        wanted = "score" if metric == DEFAULT else metric
         present = [name for name in reader.fieldnames or () if any(row[name] for row in rows)]
-        raise ConfigError(f"{run.metrics} has no values of {metric!r}. It has: {', '.join(present) or 'none yet'}.")
+        raise ConfigError(f"{run.metrics} has no values of {wanted!r}. It has: {', '.join(present) or 'none yet'}.")
     return {name: np.array(each).T for name, each in points.items() if each}
 
 
 def _band(curves: list[np.ndarray]) -> tuple[np.ndarray, ...]:
-    """At each step, over the runs that reach it."""
+    """Over all the runs, at the steps that all of them cover."""
     steps = np.unique(np.concatenate([curve[0] for curve in curves]))
+    last = min(curve[0, -1] for curve in curves)
+    steps = steps[(steps >= min(max(curve[0, 0] for curve in curves), last)) & (steps <= last)]
     steps = steps[np.unique(np.linspace(0, len(steps) - 1, CURVE_POINTS).round().astype(int))]
-    table = np.array([np.interp(steps, curve[0], curve[1], np.nan, np.nan) for curve in curves])
-    return np.nanmean(table, 0), np.nanmin(table, 0), np.nanmax(table, 0), steps
+    table = np.array([np.interp(steps, *curve) for curve in curves])
+    return table.mean(0), table.min(0), table.max(0), steps
 
 
 def _short(action: Any) -> str:

@@ -1,6 +1,7 @@
 """Turn an algorithm's name and the user's settings into a checked `Config`."""
 
 import json
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from functools import reduce
@@ -11,7 +12,8 @@ from pydantic import BaseModel, ValidationError
 from zero.combinations import idle_settings, refuse_contradictions
 from zero.config import Config
 from zero.errors import ConfigError
-from zero.sizes import Traits, critics_for, sizes_for
+from zero.other_libraries import SYNONYMS, from_lightzero, translated
+from zero.sizes import Traits, critics_for, predicts_vector, sizes_for
 
 Layer = dict[str, Any]
 RECURRENT: Layer = {"model": {"kind": "recurrent"}, "learn": {"chunk": 4, "latent_coef": 0.0}}
@@ -70,10 +72,7 @@ PPO_MODE: Layer = {
     "num_envs": 16,
     "checkpoint_every": 25_000,
     "model": {"value": "mean"},
-    "learn": {
-        **{"rollout": 48, "batch_size": 512, "learning_rate": 2e-3, "max_grad_norm": 0.5},
-        **{"model_coef": 0.8, "latent_coef": 0.3},
-    },
+    "learn": {"rollout": 48, "batch_size": 512, "learning_rate": 2e-3, "max_grad_norm": 0.5, "model_coef": 0.8},
 }
 # For a planner with critics in search mode, under its sizes.
 WITH_CRITICS: Layer = {
@@ -92,13 +91,8 @@ MACHINE_SETTINGS = {"device", "threads", "env_workers", "checkpoint_every", "lea
 
 
 def algo_of(config: Config) -> str:
-    """The name follows the model's structure. Only UniZero has a name of its own for PPO mode."""
-    model = config.model
-    if model.model_free:
-        return "dqn" if model.kind == "q" else "sac" if not model.deterministic else ("ddpg", "td3")[model.critics > 1]
-    if model.kind == "recurrent":
-        return "stochastic_muzero" if model.chance_outcomes else "efficientzero" if model.prefix_steps else "muzero"
-    return "alphazero" if model.kind == "simulator" else "unizero_ppo" if config.collect_with_pure_policy else "unizero"
+    """Only UniZero has a name of its own for PPO mode."""
+    return config.algo + "_ppo" * (config.algo == "unizero" and config.collect_with_pure_policy)
 
 
 def known_algo(algo: str) -> str:
@@ -109,9 +103,13 @@ def known_algo(algo: str) -> str:
 
 
 def defaults(algo: str, asked: Config, traits: Traits | None) -> Layer:
-    """Of all that the user has `asked` for, only the mode, hindsight, and numbers of critics and simulations bear on them."""
-    ppo_mode = asked.collect_with_pure_policy
-    layers = [SELF_PLAY if traits and traits.two_players else {}, PPO_MODE if ppo_mode else {}, PRESETS[algo]]
+    """Of what the user has `asked` for, only the structure, the mode, hindsight and the simulations bear on them."""
+    ppo_mode, algo = asked.collect_with_pure_policy, algo.removesuffix("_ppo")
+    layers = [{"algo": algo}, SELF_PLAY if traits and traits.two_players else {}]
+    if ppo_mode:
+        latent = not (traits and predicts_vector(asked.model, traits))
+        layers += [PPO_MODE | {"collect_with_pure_policy": True}, {"learn.latent_coef": 0.3} if latent else {}]
+    layers.append(PRESETS[algo])
     if traits and algo == "unizero" and not ppo_mode:
         usual = critics_for(traits)
         if asked.model.critics if "critics" in asked.model.model_fields_set else usual:
@@ -128,26 +126,52 @@ def resolve(
 
     Until the environment has been seen there are no `traits`, and only each setting alone is checked.
     """
-    algo = known_algo(algo)
+    algo, (settings, theirs) = known_algo(algo), from_lightzero(settings)
+    if theirs:
+        return _resolve_lightzeros(algo, theirs, settings, other_keys, traits)
     asked = validate(merge(PRESETS[algo], settings), other_keys)
     if algo == "unizero_ppo" and not asked.collect_with_pure_policy:
         raise ConfigError("collect_with_pure_policy=False contradicts algo 'unizero_ppo'; use 'unizero'.")
     below = defaults(algo, asked, traits)
-    config, usual = validate(merge(below, settings)), dict(flatten(validate(below)))
+    config, usual = validate(merge(below, settings)), dict(flatten(validate(below | _mode_of(algo))))
+    if config.algo.removesuffix("_ppo") != usual["algo"]:
+        raise ConfigError(f"The setting algo={config.algo!r} contradicts the argument algo={algo!r}.")
     if config.model.kind != usual["model.kind"]:
-        raise ConfigError(f"model.kind={config.model.kind!r} contradicts algo {algo!r}; use {algo_of(config)!r}.")
+        fitting = [name for name, preset in PRESETS.items() if validate(preset).model.kind == config.model.kind]
+        raise ConfigError(f"model.kind={config.model.kind!r} contradicts algo {algo!r}; use {fitting[0]!r}.")
+    config = config.model_copy(update={"algo": usual["algo"]})
     if traits:
-        idle = idle_settings(config, traits.two_players)
+        idle = idle_settings(config, traits)
         for name, value in flatten(config):
             if name in idle and value != usual[name]:
                 raise ConfigError(f"{name} has no effect on {algo_of(config)!r}; {idle[name]}.")
-        refuse_contradictions(config, traits.two_players)
+        refuse_contradictions(config, traits)
     return config
+
+
+def _resolve_lightzeros(
+    algo: str, theirs: dict[str, Any], ours: Mapping[str, Any] | None, other_keys: Iterable[str], traits: Traits | None
+) -> Config:
+    """Such a config sets all there is, so a key of `theirs` that has no effect here is named and not refused."""
+    asked = validate(reduce(merge, [PRESETS[algo], translated(theirs)[0], ours], {}), other_keys)
+    idle = {}
+    if traits:
+        idle = idle_settings(
+            validate(reduce(merge, [defaults(algo, asked, traits), translated(theirs)[0], ours or {}])), traits
+        )
+    settings, unused = translated(theirs, idle)
+    if traits and (unused := [key for key in unused if key != "env.env_id"]):
+        warnings.warn(f"zero has no use for these keys of the LightZero config: {', '.join(unused)}.", stacklevel=4)
+    return resolve(algo, merge(merge({}, settings), ours), other_keys, traits)
+
+
+def _mode_of(algo: str) -> Layer:
+    return {"collect_with_pure_policy": algo == "unizero_ppo"}
 
 
 def carry_over(stored: Config, algo: str | None, settings: Mapping[str, Any] | None, traits: Traits) -> Config:
     """The settings of a stored model, in the mode that `algo` or `settings` name and with `settings` on top."""
-    own, two_players = algo_of(stored).removesuffix("_ppo"), traits.two_players
+    own = stored.algo
     name = known_algo(algo or own)
     if validate(PRESETS[name]).model.kind != stored.model.kind or (stored.model.model_free and name != own):
         raise ConfigError(f"This is a model of {own}, which {name} cannot use.")
@@ -163,11 +187,11 @@ def carry_over(stored: Config, algo: str | None, settings: Mapping[str, Any] | N
         kept["search.eval_simulations"] = None  # or the new number would not be the one that the model plays with
     # Idle settings hold the defaults of the release that wrote the file, which may not be today's.
     merged = validate(merge(merge({}, kept), asked))
-    dropped = MACHINE_SETTINGS.union(*(idle_settings(config, two_players) for config in (stored, merged)))
+    dropped = MACHINE_SETTINGS.union({"algo"}, *(idle_settings(config, traits) for config in (stored, merged)))
     kept = {key: value for key, value in kept.items() if key not in dropped}
     config = resolve(name, merge(merge({}, kept), asked), traits=traits)
     changed = {key for key, _ in set(_structure(config)) ^ set(_structure(stored))}
-    if changed - set(idle_settings(stored, two_players)):
+    if changed - set(idle_settings(stored, traits)):
         raise ConfigError("The `model` and `observation` settings of a trained model cannot be changed.")
     if (config.constraint.cost_limit is None) != (stored.constraint.cost_limit is None):
         raise ConfigError("A trained model's cost limit can be changed, but not added or removed.")
@@ -176,8 +200,8 @@ def carry_over(stored: Config, algo: str | None, settings: Mapping[str, Any] | N
 
 def overrides(config: Config, traits: Traits) -> tuple[str, ...]:
     """The settings that differ from today's defaults."""
-    mode = validate({"collect_with_pure_policy": config.collect_with_pure_policy})
-    usual = dict(flatten(validate(defaults(algo_of(config), mode, traits))))
+    mode = validate(PRESETS[config.algo] | {"collect_with_pure_policy": config.collect_with_pure_policy})
+    usual = dict(flatten(validate(defaults(config.algo, mode, traits))))
     return tuple(name for name, value in flatten(config) if value != usual[name])
 
 
@@ -191,7 +215,8 @@ def resumed(stored: Config, chosen: Iterable[str], asked: Config) -> Config:
 
 def named(settings: Mapping[str, Any] | None) -> list[str]:
     """The dotted names of all that `settings` give."""
-    nested = merge({}, settings)
+    ours, theirs = from_lightzero(settings)
+    nested = merge(merge({}, translated(theirs)[0]), ours)
     sections = {name: keys for name, keys in nested.items() if isinstance(keys, Mapping) and name != "env_kwargs"}
     return [*nested, *(f"{name}.{key}" for name, keys in sections.items() for key in keys)]
 
@@ -251,7 +276,8 @@ def _explain(problem: Any, other_keys: Iterable[str]) -> str:
         known = [*dict(flatten(Config())), *Config.model_fields, *other_keys]
         # A right name in the wrong section is a commoner slip than a misspelling.
         moved = [name for name in known if name.split(".")[-1] == problem["loc"][-1]]
-        return f"Unknown setting {key!r}.{_nearest(key, moved or known, cutoff=0)}"
+        meant = moved or ([SYNONYMS[last]] if (last := problem["loc"][-1]) in SYNONYMS else known)
+        return f"Unknown setting {key!r}.{_nearest(key, meant, cutoff=0)}"
     message = problem["msg"].removeprefix("Value error, ")
     return f"Setting {key}: {message}" + ("." if problem["type"] == "value_error" else f", not {problem['input']!r}.")
 

@@ -21,11 +21,11 @@ _training = False
 
 def own() -> int:
     """This process's rank, as `torchrun` or the user's own process group has it."""
-    return distributed.get_rank() if _grouped() else int(os.environ.get("RANK", 0)) if launched() > 1 else 0
+    return distributed.get_rank() if grouped() else int(os.environ.get("RANK", 0)) if launched() > 1 else 0
 
 
 def launched() -> int:
-    return distributed.get_world_size() if _grouped() else int(os.environ.get("WORLD_SIZE", 1))
+    return distributed.get_world_size() if grouped() else int(os.environ.get("WORLD_SIZE", 1))
 
 
 def on_this_machine() -> tuple[int, int]:
@@ -41,9 +41,9 @@ def count() -> int:
 @contextmanager
 def together(device: torch.device) -> Iterator[None]:
     global _training
-    if launched() > 1 and not _grouped():
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
+    if launched() > 1 and device.type == "cuda":
+        torch.cuda.set_device(device)  # which NCCL sends objects through
+    if launched() > 1 and not grouped():
         try:
             with _patient_threads():
                 distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
@@ -84,11 +84,12 @@ def agree(facts: dict[str, Any]) -> None:
             )
 
 
-def copy_first(tensors: Iterable[Tensor]) -> None:
-    """Give every rank the values that rank 0 has."""
+def copy_first(tensors: Iterable[Tensor], device: torch.device) -> None:
+    """Give every rank the values that rank 0 has. A user's own group may reach only the `device`."""
     with _talking():
         for tensor in tensors if _training else ():
-            distributed.broadcast(tensor, 0)
+            distributed.broadcast(sent := tensor.to(device), 0)
+            tensor.copy_(sent)
 
 
 def average_gradients(parameters: Sequence[Tensor]) -> None:
@@ -124,12 +125,12 @@ def _patient_threads() -> Iterator[None]:
             schedule(os.SCHED_OTHER)
 
 
-def _grouped() -> bool:
+def grouped() -> bool:
     return distributed.is_available() and distributed.is_initialized()
 
 
 def _leave() -> None:
-    if _grouped():
+    if grouped():
         distributed.destroy_process_group()
 
 

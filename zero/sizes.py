@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from zero.config import ModelConfig
+
 REPLAY_BYTES, LEAST_CAPACITY, MOST_CAPACITY = 10**9, 20_000, 200_000
 WARMUP_PER_AMOUNT, MOST_WARMUP = 300, 2500
+MAX_PREDICTED_FEATURES = 512  # of a longer vector the model predicts the latent
 WIDE_FEATURES = 48  # a token must hold more than the observation
 FEW_ACTIONS = 8  # as many as a search has simulations
 
@@ -41,6 +44,12 @@ class Traits:
     amounts: int  # the continuous dimensions of an action
     listed: int  # the actions, where a search has them all; 0 where it samples
     two_players: bool
+    images: bool  # whether the built-in encoder reads any
+
+
+def predicts_vector(model: ModelConfig, traits: Traits) -> bool:
+    short = traits.observation == "vector" and traits.numbers <= MAX_PREDICTED_FEATURES
+    return model.kind == "transformer" and (model.predict == "observation" or (model.predict == "auto" and short))
 
 
 def critics_for(traits: Traits) -> int:

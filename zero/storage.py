@@ -2,9 +2,11 @@
 
 import json
 import os
+import secrets
+import time
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from zero.errors import FileError, ZeroError
 from zero.migrations import MIGRATIONS
 
 MAX_HEADER_CHARACTERS = 2**20
+PARTIAL = ".partial"
+REPLACE_PAUSES = (0.01, 0.03, 0.1, 0.3, 1.0)  # seconds
 
 PathLike = str | os.PathLike[str]
 Arrays = dict[str, np.ndarray]
@@ -28,15 +32,24 @@ def replacing(path: PathLike) -> Iterator[Path]:
     if path.is_dir():
         raise FileError(f"{path} is a directory; give the name of a file.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    # Under torchrun every rank runs the whole script, so several may be writing this file.
-    partial = path.with_name(f".partial{int(os.environ.get('RANK', 0)) or ''}-{path.name}")
+    partial = path.with_name(f"{PARTIAL}{secrets.token_hex(4)}-{path.name}")  # others may be writing this file too
     try:
         yield partial
         with open(partial, "rb+") as file:
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(partial: Path, path: Path) -> None:
+    """Windows refuses while another program, such as a virus scanner, has the file open."""
+    for pause in REPLACE_PAUSES:
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+        time.sleep(pause)
+    partial.replace(path)
 
 
 def write(path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:

@@ -70,6 +70,11 @@ class ActionCodec:
         if not 0 < self.layout.params <= MAX_LOGITS:
             raise EnvError(f"The action space {space} must need from 1 to {MAX_LOGITS} outputs.")
         self.full_mask = self.layout.full_mask()
+        # For each flag of a user's mask, which follows the space's own order, its column among the logits.
+        sizes = {path: part.count.sum() for path, part in parts.items() if isinstance(part, _Choices)}
+        columns = dict(zip(sizes, np.split(np.flatnonzero(self.full_mask), np.cumsum([*sizes.values()])), strict=False))
+        own_order = (columns[path] for path, _ in nested.leaves(space, in_own_order=True) if path in columns)
+        self.mask_columns = np.concatenate([np.empty(0, np.int64), *own_order])
 
     def columns(self, vectors: Any, xp: ModuleType = np) -> dict[nested.Path, Any]:
         """An array [N, ...] for each leaf of the space. With torch as `xp` this can be exported."""
@@ -95,7 +100,7 @@ class ActionCodec:
 
     def write_mask(self, row: np.ndarray, mask: Any) -> None:
         """`mask` has a flag for each choice of each discrete part, in one array or nested like the space."""
-        flags = _flags(mask)
+        flags = _flags(self.space, mask)
         if len(flags) != sum(self.layout.choices):
             raise EnvError(
                 f"The action mask has {len(flags)} entries, but {self.space} needs "
@@ -104,26 +109,43 @@ class ActionCodec:
         legal = flags == 1
         if not (legal | (flags == 0)).all():
             raise EnvError(f"The action mask must hold 1 for a legal action and 0 for another, not {flags}.")
-        row[self.full_mask] = legal
+        row[self.mask_columns] = legal
 
     def allows(self, mask: np.ndarray, vector: np.ndarray) -> bool:
         factors = len(self.layout.choices)
         return not factors or bool(mask.reshape(factors, -1)[range(factors), vector[:factors].astype(int)].all())
 
+    def leave_a_choice(self, masks: np.ndarray) -> bool:
+        return not masks.size or bool(masks.reshape(-1, max(self.layout.choices)).any(-1).all())
+
     def check_masks(self, masks: np.ndarray) -> None:
-        if not masks.reshape(len(masks), len(self.layout.choices), -1).any(-1).all():
+        if not self.leave_a_choice(masks):
             raise EnvError(
                 "The action mask allows no action, but the episode has not ended. "
                 "End the episode there, or allow an action that passes."
             )
 
 
-def _flags(mask: Any) -> np.ndarray:
+def _flags(space: Space | None, mask: Any) -> np.ndarray:
+    """In the space's own order. As in Gymnasium's masks, None leaves a part free."""
+    listed = isinstance(mask, tuple | list) and not all(map(np.isscalar, mask))
     if isinstance(mask, Mapping):
-        mask = [mask[key] for key in sorted(mask, key=str)]
-    if isinstance(mask, tuple | list) and not all(map(np.isscalar, mask)):
-        return np.concatenate([_flags(part) for part in mask])
-    return np.empty(0) if mask is None else np.asarray(mask).reshape(-1)
+        if not (isinstance(space, spaces.Dict) and mask.keys() <= space.spaces.keys()):
+            raise EnvError(f"The action mask has the keys {list(mask)}, which {space} does not.")
+        return np.concatenate([_flags(part, mask.get(key)) for key, part in space.spaces.items()])
+    if listed:
+        fitting = isinstance(space, spaces.Tuple) and len(space) == len(mask)
+        parts = space.spaces if fitting else [None] * len(mask)  # type: ignore[union-attr]
+        return np.concatenate([_flags(*each) for each in zip(parts, mask, strict=True)])
+    if mask is None:
+        described = (_describe(*leaf) for leaf in (() if space is None else nested.leaves(space)))
+        return np.ones(sum(part.count.sum() for part in described if isinstance(part, _Choices)))
+    flags = np.asarray(mask).reshape(-1)
+    if isinstance(space, spaces.MultiBinary) and len(flags) == math.prod(space.shape):
+        if not np.isin(flags, (0, 1, 2)).all():
+            raise EnvError(f"The action mask of {space} must hold 0 or 1 to force that value, or 2, not {flags}.")
+        return np.stack([flags != 1, flags != 0], 1).reshape(-1)
+    return flags
 
 
 def _describe(path: nested.Path, space: Space) -> _Choices | _Amounts:

@@ -55,11 +55,11 @@ class EnvBatch:
                 if self.notes:
                     notes[len(results)] = self.notes.row(other, info)
                 passed = self.interface.two_players and info.get(PASSED_KEY, False)
-                result = (reward, _number("cost", info.get("cost", 0.0)), terminated, truncated, passed)
+                result = (reward, self._cost(info.get("cost", 0.0)), terminated, truncated, passed)
             else:
                 observation, info = env.reset(seed=order)
                 result = (0.0, 0.0, False, False, False)
-            self.interface.write(percept, len(results), observation, info, live=not (result[2] or result[3]))
+            self.interface.write(percept, len(results), observation, info, *result[2:4])
             results.append(result)
         self.interface.check(percept)
         table = np.array(results, np.float64).reshape(count, 5)
@@ -73,6 +73,15 @@ class EnvBatch:
     def close(self) -> None:
         for env in self.envs:
             env.close()
+
+    def _cost(self, cost: Any) -> float:
+        """Without a limit the key may mean anything."""
+        try:
+            return _number("cost", cost)
+        except EnvError:
+            if self.interface.constrained:
+                raise
+            return 0.0
 
 
 def unpack(result: Any) -> tuple[Any, Any, bool, bool, dict]:

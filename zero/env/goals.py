@@ -37,14 +37,15 @@ class Goals:
         rows = np.random.default_rng(0).integers(1, 3, (2 * TRIAL_RESETS, notes.size)).astype(np.float64)
         trial = np.concatenate([here, there]).astype(achieved.dtype), np.concatenate([there, there]), rows
         self._reward = _Method(env, "compute_reward", notes, config.reward_index, trial)
-        self._terminated = _Method(env, "compute_terminated", notes, None, trial)
+        name = "compute_terminated"  # without it, the endings stay as they were
+        self._terminated = _Method(env, name, notes, None, trial) if env.has_wrapper_attr(name) else None
         self._checked = self._wrong = 0
 
     def reward(self, achieved: np.ndarray, desired: np.ndarray, notes: np.ndarray) -> np.ndarray:
         return notes[:, 0] + self._reward(achieved, desired, notes)
 
     def terminated(self, achieved: np.ndarray, desired: np.ndarray, notes: np.ndarray) -> np.ndarray:
-        return self._terminated(achieved, desired, notes) != 0
+        return self._terminated(achieved, desired, notes) != 0 if self._terminated else np.zeros(len(notes), bool)
 
     def check(self, achieved: np.ndarray, desired: np.ndarray, notes: np.ndarray, paid: np.ndarray) -> None:
         computed = self.reward(achieved, desired, notes)

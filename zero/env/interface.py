@@ -37,7 +37,13 @@ class GameTraits:
 
 
 class Interface:
-    """The two spaces, whether the environment is known to mask actions, and whether it is a game."""
+    """The two spaces, whether the environment is known to mask actions, and whether it is a game.
+
+    `masked` becomes true whenever training meets a mask. Only a model that was built knowing so `predicts_masks`.
+    `stuck_above` is what training has found of actions that change nothing; see `policy.no_ops`.
+    """
+
+    stuck_above: float | None = None
 
     def __init__(
         self, observation_space: Space, action_space: Space, config: Config, masked: bool, game: GameTraits | None
@@ -47,10 +53,11 @@ class Interface:
             # Only a search on the game's own rules needs its moves.
             drop = reading.drop + (MOVES_KEY,) * (config.model.kind != "simulator") + ("player",) * (game.players == 1)
             channels = game.channels if reading.channels == "auto" else reading.channels
-            reading = ObservationConfig(drop=drop, channels=channels)
+            read_as = "image" if reading.read_as == "auto" else reading.read_as
+            reading = ObservationConfig(drop=drop, channels=channels, read_as=read_as)
         self.observations = ObservationCodec(observation_space, reading, game=bool(game))
         self.actions = ActionCodec(action_space)
-        self.masked, self.game = masked, game
+        self.masked, self.predicts_masks, self.game = masked, masked, game
         self.constrained = config.constraint.cost_limit is not None
         self.reward_index = config.hindsight.reward_index
         self.two_players = game is not None and game.players == 2
@@ -71,18 +78,24 @@ class Interface:
         sizes = [(math.prod(leaf.space.shape), leaf.space.dtype.itemsize) for leaf in codec.leaves]
         numbers, nbytes = sum(count for count, _ in sizes), sum(map(math.prod, sizes))
         layout = self.actions.layout
-        return Traits(
-            kind, numbers, max(nbytes, 1), len(layout.squashed), layout.logits * self.listed, self.two_players
-        )
+        actions = len(layout.squashed), layout.logits * self.listed
+        return Traits(kind, numbers, max(nbytes, 1), *actions, self.two_players, codec.has_image and not own_encoder)
 
     def empty(self, count: int) -> Percept:
         return Percept(self.observations.empty(count), self.actions.full_mask[None].repeat(count, 0))
 
-    def write(self, percept: Percept, row: int, observation: Any, info: Any, live: bool = True) -> None:
-        """Copy one environment's output into an `empty` percept. A final observation needs no mask."""
+    def write(
+        self, percept: Percept, row: int, observation: Any, info: Any, terminated: bool = False, truncated: bool = False
+    ) -> None:
+        """Copy one environment's output into an `empty` percept.
+
+        After a time limit the final value is that of the legal actions, unless the mask says that there are none.
+        """
         self.observations.write(percept.observation, row, observation)
-        if live and (mask := find_mask(observation, info)) is not None:
+        if not terminated and (mask := find_mask(observation, info)) is not None:
             self.actions.write_mask(percept.mask[row], mask)
+            if truncated and not self.actions.leave_a_choice(percept.mask[row]):
+                percept.mask[row] = self.actions.full_mask
 
     def refuse_other_spaces(self, env: Interface) -> None:
         """Bounds of observations may differ, since the model never reads them."""

@@ -11,16 +11,16 @@ Path = tuple[str | int, ...]
 MAX_DEPTH = 32
 
 
-def leaves(space: Space, path: Path = ()) -> Iterator[tuple[Path, Space]]:
-    """Every space that holds no other. Keys are sorted, so the order they were written in is irrelevant."""
+def leaves(space: Space, path: Path = (), in_own_order: bool = False) -> Iterator[tuple[Path, Space]]:
+    """Every space that holds no other. By default keys are sorted, so the order they were written in is irrelevant."""
     if len(path) > MAX_DEPTH:
         raise EnvError(f"The space is nested more than {MAX_DEPTH} deep.")
     if isinstance(space, spaces.Dict):
-        for key in sorted(space.spaces, key=str):
-            yield from leaves(space[key], (*path, key))
+        for key in space.spaces if in_own_order else sorted(space.spaces, key=str):
+            yield from leaves(space[key], (*path, key), in_own_order)
     elif isinstance(space, spaces.Tuple):
         for index, part in enumerate(space.spaces):
-            yield from leaves(part, (*path, index))
+            yield from leaves(part, (*path, index), in_own_order)
     else:
         yield path, space
 

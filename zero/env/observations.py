@@ -12,7 +12,8 @@ from zero.errors import ConfigError, EnvError, NonFiniteError
 
 MASK_KEY, MOVES_KEY = "action_mask", "moves"
 MIN_IMAGE_SIDE = 8  # a smaller matrix is a table of features
-MAX_COLOURS = 4
+MIN_UNBOUNDED_SIDE = 32
+MAX_COLOURS, MAX_PIXEL = 4, 255
 MAX_GRID_CELLS = 400
 
 
@@ -130,7 +131,18 @@ def _describe(path: nested.Path, space: Space, config: ObservationConfig) -> Lea
     shape = space.shape
     if len(shape) in (3, 4):
         return Leaf(path, space, "image", _channels_last(shape[-3:], config))
-    return Leaf(path, space, "image" if len(shape) == 2 and min(shape) >= MIN_IMAGE_SIDE else "vector")
+    if len(shape) != 2 or min(shape) < MIN_IMAGE_SIDE:
+        return Leaf(path, space, "vector")
+    guess: Literal["image", "vector"] = "image" if _holds_pixels(space) else "vector"
+    return Leaf(path, space, guess if config.read_as == "auto" else config.read_as)
+
+
+def _holds_pixels(matrix: spaces.Box | spaces.MultiBinary) -> bool:
+    """As opposed to a table, whose columns hold different things. A large square is a picture whatever its bounds."""
+    if isinstance(matrix, spaces.MultiBinary) or matrix.shape[0] == matrix.shape[1] >= MIN_UNBOUNDED_SIDE:
+        return True
+    low, high = matrix.low, matrix.high
+    return bool(-MAX_PIXEL <= low.min() == low.max() and high.min() == high.max() <= MAX_PIXEL)
 
 
 def _channels_last(shape: tuple[int, ...], config: ObservationConfig) -> bool:

@@ -1,5 +1,7 @@
 """The check before training: play a few steps, and name each common mistake."""
 
+import pickle
+import random
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -12,10 +14,12 @@ import torch
 from zero.config import Config
 from zero.env.batch import STEP, TRAINING_SEEDS, EnvBatch, unpack
 from zero.env.games.play import SelfPlay
+from zero.env.identity import Identity, identity
 from zero.env.interface import GameTraits, Interface, find_mask
 from zero.env.notes import Notes
 from zero.env.observations import MOVES_KEY, check_dropped_keys
 from zero.env.source import EnvSource
+from zero.env.wrappers import WrapperStatistics, has_time_limit, seed_global_generators
 from zero.errors import ConfigError, EnvError
 from zero.ops.distribution import Distribution
 
@@ -27,11 +31,16 @@ COST_SEARCH_STEPS = 2000  # some environments name a cost only when there is one
 class Probe:
     interface: Interface
     step_seconds: float
-    time_limit: int | None
+    has_time_limit: bool
     notes: Notes | None  # what hindsight keeps of each step
+    draws_globally: bool  # from `random` or `numpy.random`
+    has_statistics: bool  # in a wrapper that normalises
+    identity: Identity  # of a callable's environment
 
 
 def probe(source: EnvSource, config: Config) -> Probe:
+    """It seeds the global generators, so the caller must keep the user's state."""
+    seed_global_generators(0)
     with closing(source.make()) as env, closing(source.make()) as other:
         if env.unwrapped is other.unwrapped:
             raise EnvError(
@@ -43,10 +52,10 @@ def probe(source: EnvSource, config: Config) -> Probe:
             if not isinstance(space, gym.Space):
                 raise EnvError(f"Set the environment's {name} to a space of gymnasium.spaces, not {space!r}.")
         check_dropped_keys(env.observation_space, config.observation)
+        described, undrawn = {} if source.id else identity(env, other), _global_state()
         interface = Interface(
             env.observation_space, env.action_space, config, _starts_masked(env), _game_traits(env, config)
         )
-        limit = env.spec.max_episode_steps if env.spec else None
         seconds = _time_steps(EnvBatch([other], interface))
         if interface.constrained and not any("cost" in info for info in _infos(env, interface, COST_SEARCH_STEPS)):
             raise ConfigError(
@@ -54,7 +63,12 @@ def probe(source: EnvSource, config: Config) -> Probe:
                 "Put one in info['cost'] at each step, 0 where there is none."
             )
         notes = Notes.like(next(_infos(env, interface, 1))) if config.hindsight.ratio else None
-        return Probe(interface, seconds, limit, notes)
+        habits = _global_state() != undrawn, bool(WrapperStatistics.held_by(env))
+        return Probe(interface, seconds, has_time_limit(env), notes, *habits, described)
+
+
+def _global_state() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))
 
 
 def _infos(env: gym.Env, interface: Interface, steps: int) -> Iterator[dict]:
@@ -110,6 +124,8 @@ def _time_steps(batch: EnvBatch) -> float:
         if live:
             seconds.append(time.perf_counter() - start)
         live = not outcome.ended[0]
+        if not outcome.percept.mask[0, batch.interface.actions.full_mask].all():
+            batch.interface.masked = batch.interface.predicts_masks = True
         if factors := len(layout.choices):
             action[0, :factors] = outcome.percept.mask.reshape(factors, -1).argmax(1)
     return float(np.median(seconds))

@@ -12,6 +12,7 @@ import gymnasium as gym
 from zero.env.games import finding
 from zero.env.games.play import Opponent, SelfPlay, Versus
 from zero.env.games.rules import Game
+from zero.env.wrappers import with_masks_in_info
 from zero.errors import ConfigError, EnvError
 
 # The only modules that an id may import without naming them: (start of the id, module, extra of zero).
@@ -38,6 +39,7 @@ class EnvSource:
     env: EnvLike
     kwargs: dict[str, Any] = field(default_factory=dict)
     opponent: Opponent | None = None  # of a game, which is otherwise played against itself
+    adapters: tuple[Callable[[gym.Env], gym.Env], ...] = ()  # each is applied to a new environment
 
     def __post_init__(self) -> None:
         if isinstance(self.env, str) or callable(self.env):
@@ -74,6 +76,8 @@ class EnvSource:
                     "or wrap it in shimmy's GymV21CompatibilityV0 or GymV26CompatibilityV0."
                 )
             raise EnvError(f"The callable returned {env!r}, which is not a gymnasium.Env; subclass that.")
+        for adapt in (with_masks_in_info, *self.adapters):
+            env = adapt(env)
         return env
 
     def game(self) -> Game:

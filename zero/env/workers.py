@@ -7,7 +7,7 @@ import sys
 import threading
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from multiprocessing.connection import Connection
 from pickle import PicklingError
@@ -22,6 +22,7 @@ from zero.env.batch import EnvBatch, Outcome
 from zero.env.interface import Interface, Percept
 from zero.env.notes import Notes
 from zero.env.source import EnvSource
+from zero.env.wrappers import seed_global_generators
 from zero.errors import EnvError, ZeroError
 
 # Below this much time in a step, or in a tick, talking to workers costs more than they save.
@@ -45,7 +46,9 @@ class WorkerBatch:
             ours, theirs = multiprocessing.Pipe()
             self._pipes.append(ours)
             inherited = self._pipes if multiprocessing.get_start_method() == "fork" else []
-            process = multiprocessing.Process(target=_serve, args=(theirs, inherited, recipe, len(share)), daemon=True)
+            process = multiprocessing.Process(
+                target=_serve, args=(theirs, inherited, recipe, share.tolist()), daemon=True
+            )
             with _main_hidden():
                 process.start()
             self._processes.append(process)
@@ -96,13 +99,12 @@ def _main_hidden() -> Iterator[None]:
             sys.modules["__main__"] = main
 
 
-def _serve(pipe: Connection, inherited: list[Connection], recipe: bytes, count: int) -> None:
+def _serve(pipe: Connection, inherited: list[Connection], recipe: bytes, copies: list[int]) -> None:
     # With the parent's ends closed here, its death ends the loop below. Signals are the parent's to handle.
     for end in inherited:
         end.close()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    np.random.seed()  # or environments that draw from it would repeat each other
     batch = None
     with suppress(EOFError, ConnectionError), ExitStack() as stack:
         try:
@@ -113,7 +115,7 @@ def _serve(pipe: Connection, inherited: list[Connection], recipe: bytes, count: 
         while (request := pipe.recv()) is not None:
             reply: Outcome | Exception
             try:
-                batch = batch or stack.enter_context(closing(open_here(*ingredients, count)))
+                batch = batch or stack.enter_context(closing(open_here(*ingredients, copies)))
                 reply = batch.advance(*request)
             except ZeroError as error:
                 reply = error
@@ -147,8 +149,13 @@ def _unpack(recipe: bytes) -> tuple[EnvSource, Interface, Notes | None]:
 type Envs = EnvBatch | WorkerBatch
 
 
-def open_here(source: EnvSource, interface: Interface, notes: Notes | None, count: int) -> EnvBatch:
-    return EnvBatch([source.make() for _ in range(count)], interface, notes)
+def open_here(source: EnvSource, interface: Interface, notes: Notes | None, copies: Iterable[int]) -> EnvBatch:
+    """Each of the numbered `copies` is built with the same global random state in any process."""
+    envs = []
+    for copy in copies:
+        seed_global_generators(copy)
+        envs.append(source.make())
+    return EnvBatch(envs, interface, notes)
 
 
 def open_envs(source: EnvSource, interface: Interface, notes: Notes | None, count: int, workers: int) -> Envs:
@@ -157,7 +164,7 @@ def open_envs(source: EnvSource, interface: Interface, notes: Notes | None, coun
             return WorkerBatch(_recipe(source, interface, notes), count, min(workers, count))
         except PicklingError as error:
             warnings.warn(f"The environment cannot be sent to workers, so it is stepped here: {error}", stacklevel=2)
-    return open_here(source, interface, notes, count)
+    return open_here(source, interface, notes, range(count))
 
 
 def useful_workers(step_seconds: float, count: int, cores: int) -> int:

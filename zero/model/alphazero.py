@@ -33,5 +33,5 @@ class PolicyValueModel(Predictor):
     def summarise(self, observation: Sequence[Tensor], action: Tensor, step: Tensor) -> Tensor:
         return self.tower(self.encoder([leaf.flatten(0, 1) for leaf in observation]))
 
-    def fit(self, observation: Sequence[Tensor], following: Sequence[Tensor]) -> None:
+    def fit(self, observation: Sequence[Tensor], acted: Tensor) -> None:
         self.encoder.fit(observation)

@@ -51,5 +51,5 @@ class Model(nn.Module, ABC):
         """
 
     @abstractmethod
-    def fit(self, observation: Sequence[Tensor], following: Sequence[Tensor]) -> None:
-        """Take new transitions into the running statistics."""
+    def fit(self, observation: Sequence[Tensor], acted: Tensor) -> None:
+        """Take new observations [N, ...] into the running statistics. Each that was `acted` on led to the next."""

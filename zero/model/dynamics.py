@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -13,12 +14,13 @@ from zero.config import ModelConfig
 from zero.errors import ConfigError
 from zero.model.encoders import ActionEncoder, ImageBranch, ObservationEncoder, VectorBranch
 from zero.model.heads import zeroed
-from zero.model.normaliser import Normaliser
+from zero.model.normaliser import InputNormaliser, Normaliser
 from zero.model.precision import large_layers
 from zero.ops.distribution import Distribution
+from zero.sizes import MAX_PREDICTED_FEATURES
 
-MAX_PREDICTED_FEATURES = 512
 STEADY_CHANGE_SHARE = 0.25
+LARGEST_CHANGE = 1e4  # in deviations; an outlier's could overflow
 # With the gain, a grid's logits can reach several units within a few hundred updates.
 STILL_LOGIT, GAIN, INITIAL_ACTION_SHIFT = 3.0, 3.0, 0.15
 EVENTS = 8  # kinds of event that each cell is searched for
@@ -51,8 +53,8 @@ class Dynamics(nn.Module, ABC):
     @abstractmethod
     def loss(self, state: Tensor, change: Tensor, following: Tensor) -> Tensor: ...
 
-    def fit(self, observation: Sequence[Tensor], following: Sequence[Tensor]) -> None:
-        self.encoder.fit(following)
+    def fit(self, observation: Sequence[Tensor], acted: Tensor) -> None:
+        self.encoder.fit(observation)
 
 
 class LatentDynamics(Dynamics):
@@ -86,9 +88,13 @@ class VectorDynamics(Dynamics):
     def __init__(self, encoder: ObservationEncoder, vector: VectorBranch, config: ModelConfig):
         super().__init__(encoder)
         self.size = vector.size
-        self.features, self.embed, self.normalised = vector.features, vector.embed, vector.normaliser.forward
+        self.features, self.embed = vector.features, vector.embed
         self.head = zeroed(config.hidden, self.size)
         self.change = Normaliser(self.size)
+
+    @property
+    def normaliser(self) -> InputNormaliser:
+        return cast(VectorBranch, self.encoder.parts[0]).normaliser
 
     def state(self, observation: Sequence[Tensor]) -> Tensor:
         return self.features(observation)
@@ -100,14 +106,15 @@ class VectorDynamics(Dynamics):
         return state + self.head(change) * self.change.scale
 
     def loss(self, state: Tensor, change: Tensor, following: Tensor) -> Tensor:
-        target = (following - state) / self.change.scale
+        target = ((following - state) / self.change.scale).clamp(-LARGEST_CHANGE, LARGEST_CHANGE)
         return functional.smooth_l1_loss(self.head(change), target, reduction="none", beta=0.3).mean(-1)
 
-    def fit(self, observation: Sequence[Tensor], following: Sequence[Tensor]) -> None:
-        self.encoder.fit([torch.cat(pair) for pair in zip(observation, following, strict=True)])
-        self.change.update(self.features(following) - self.features(observation))
-        # A clock's change varies only by rounding, and in such units it would drown every other loss.
-        self.change.scale.clamp_(min=STEADY_CHANGE_SHARE * self.change.mean.abs())
+    def fit(self, observation: Sequence[Tensor], acted: Tensor) -> None:
+        super().fit(observation, acted)
+        self.change.update(self.normaliser.without_outliers(self.features(observation)).diff(dim=0)[acted[:-1]])
+        # A clock's change varies only by rounding, and in such units it would drown every other loss. And no change
+        # varies by more than twice as much as its feature, unless an outlier once passed as ordinary.
+        self.change.scale.clamp_(STEADY_CHANGE_SHARE * self.change.mean.abs(), 2 * self.normaliser.scale)
 
 
 class GridDynamics(Dynamics):
@@ -138,7 +145,7 @@ class GridDynamics(Dynamics):
         self.register_buffer("flags_only", torch.ones(1))
 
     def state(self, observation: Sequence[Tensor]) -> Tensor:
-        return self.pixels(observation).reshape(-1, self.size).float()
+        return self.pixels(observation).reshape(-1, self.size).float().clamp(0, 1)
 
     def latent(self, state: Tensor) -> Tensor:
         return self.encoder.output(self.embed(state.reshape(-1, *self.grid)))
@@ -153,13 +160,13 @@ class GridDynamics(Dynamics):
         return torch.where(self.flags_only > 0, (change > 0).float(), change.sigmoid())
 
     def loss(self, state: Tensor, change: Tensor, following: Tensor) -> Tensor:
-        cells = functional.binary_cross_entropy_with_logits(change, following.clamp(0, 1), reduction="none")
+        cells = functional.binary_cross_entropy_with_logits(change, following, reduction="none")
         return CELL_WEIGHT * cells.sum(-1)
 
-    def fit(self, observation: Sequence[Tensor], following: Sequence[Tensor]) -> None:
-        super().fit(observation, following)
-        state = self.state(following)
-        self.flags_only *= ranks.everywhere(bool(((state == 0) | (state == 1)).all()))
+    def fit(self, observation: Sequence[Tensor], acted: Tensor) -> None:
+        super().fit(observation, acted)
+        state = self.state(observation)
+        self.flags_only *= ranks.everywhere(not ((state > 0) & (state < 1)).any())
 
     @large_layers
     def _respond(self, state: Tensor, shift: Tensor, gate: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from zero import ranks
 from zero.config import ModelConfig
 from zero.env import nested
 from zero.env.observations import Leaf, ObservationCodec
 from zero.errors import ConfigError
-from zero.model.normaliser import Normaliser
+from zero.model.normaliser import InputNormaliser
 from zero.model.precision import large_layers
 from zero.ops.constants import constant
 from zero.ops.distribution import Distribution
 
 MAX_GRID_SIDE = 12  # convolutions shrink an image until no side is longer
+LARGEST_ORIGIN = 2.0**62
 
 
 class Branch(nn.Module):
@@ -45,14 +48,22 @@ class Lookup(nn.Module):
 class VectorFeatures(Branch):
     """The vector leaves side by side, normalised: [N, size]."""
 
+    origin: Tensor  # taken from wide numbers before they become float32, so that a timestamp keeps its last digits
+
     def __init__(self, leaves: dict[int, Leaf]):
         super().__init__()
         self.sizes = {index: math.prod(leaf.space.shape) for index, leaf in leaves.items()}
         self.size = sum(self.sizes.values())
-        self.normaliser = Normaliser(self.size)
+        self._wide = [not np.can_cast(leaf.space.dtype, np.float32) for leaf in leaves.values()]
+        self.normaliser = InputNormaliser(self.size)
+        self.register_buffer("origin", torch.zeros(self.size, dtype=torch.int64))
 
     def features(self, observation: Sequence[Tensor]) -> Tensor:
-        return torch.cat([observation[index].reshape(-1, size).float() for index, size in self.sizes.items()], 1)
+        parts = [observation[index].reshape(-1, size) for index, size in self.sizes.items()]
+        for place, origin in self._origins():
+            part = parts[place]
+            parts[place] = (part if part.is_floating_point() else part.long()) - origin
+        return torch.cat([part.float() for part in parts], 1)
 
     def embed(self, features: Tensor) -> Tensor:
         return self.normaliser(features)
@@ -61,7 +72,16 @@ class VectorFeatures(Branch):
         return self.embed(self.features(observation))
 
     def fit(self, observation: Sequence[Tensor]) -> None:
+        for place, origin in () if self.normaliser.count else self._origins():
+            rows = np.concatenate(ranks.gather(observation[[*self.sizes][place]].cpu().numpy()))
+            middle = np.median(rows.reshape(len(rows), -1), 0).clip(-LARGEST_ORIGIN, LARGEST_ORIGIN)
+            origin.copy_(torch.from_numpy(middle.astype(np.int64)))
         self.normaliser.update(self.features(observation))
+
+    def _origins(self) -> list[tuple[int, Tensor]]:
+        """The place of each wide leaf, and its part of `origin`."""
+        ends = enumerate(zip(accumulate(self.sizes.values()), self.sizes.values(), strict=True))
+        return [(place, self.origin[end - size : end]) for place, (end, size) in ends if self._wide[place]]
 
 
 class VectorBranch(VectorFeatures):
@@ -99,7 +119,7 @@ class ImageBranch(Branch):
         self.order = (0, 2, 3, 1, 4) if leaf.channels_last else (0, 3, 4, 1, 2)
         height, width, stack, colours = (shape[axis - 1] for axis in self.order[1:])
         self.grid = (height, width, stack * colours)
-        self.normaliser = Normaliser(channels := stack * colours)
+        self.normaliser = InputNormaliser(channels := stack * colours)
         layers: list[nn.Module] = []
         while not layers or max(height, width) > MAX_GRID_SIDE:
             stride = [4 if side > 4 * MAX_GRID_SIDE else 2 if side > MAX_GRID_SIDE else 1 for side in (height, width)]
@@ -134,7 +154,7 @@ class ImageBranch(Branch):
         return placed + self.anywhere(nn.functional.max_pool2d(maps, self.cells).flatten(1))
 
     def fit(self, observation: Sequence[Tensor]) -> None:
-        self.normaliser.update(self.pixels(observation).flatten(0, 2).float())
+        self.normaliser.update(self.pixels(observation).flatten(1, 2).float())
 
 
 class UserBranch(Branch):

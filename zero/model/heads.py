@@ -10,9 +10,10 @@ from zero import ranks
 from zero.config import ModelConfig
 from zero.ops.two_hot import expectation, geometric_bins, two_hot
 
-BINS_PER_SIDE = 24
+BINS_PER_SIDE = 24  # that are in use at first
 HEADROOM = 1.5
-# A bin that has never held a target starts this far below its neighbour, in logits.
+MOST_STRETCH = 3  # spare bins are spread over at most this many times their usual range
+# A bin that is used again starts this far below the outermost one, in logits.
 NEW_BIN_PENALTY = 3.0
 UNITS_RATE = 0.1
 ERROR_FIT_WEIGHT = 0.3
@@ -35,17 +36,22 @@ class BinnedHead(nn.Module):
 
     The bins take their reach from the targets and widen with them, so the scale of rewards does not matter and
     no target is clipped. Until a target differs from 0 the prediction is exactly 0.
+
+    The `spare` bins of each side wait at its end. No target falls in them, so they lose their probability, and can
+    then move outwards without changing any prediction.
     """
 
     bins: Tensor
     reach: Tensor
 
-    def __init__(self, inputs: int, ratio: float):
+    def __init__(self, inputs: int, ratio: float, spare: int):
         super().__init__()
-        self.ratio = ratio
-        self.linear = zeroed(inputs, 2 * BINS_PER_SIDE + 1)
-        self.register_buffer("bins", geometric_bins(BINS_PER_SIDE, ratio))
+        self.ratio, self.side = ratio, BINS_PER_SIDE + spare
+        self.linear = zeroed(inputs, 2 * self.side + 1)
+        self.register_buffer("bins", geometric_bins(BINS_PER_SIDE, ratio, spare))
         self.register_buffer("reach", torch.zeros(1))
+        if spare and not self.bins.is_meta:
+            self.linear.bias.data[:spare] = self.linear.bias.data[-spare:] = -math.log(spare) - NEW_BIN_PENALTY
 
     def forward(self, hidden: Tensor) -> Tensor:
         return self.linear(hidden)
@@ -72,14 +78,23 @@ class BinnedHead(nn.Module):
         if not reach:
             self.reach.fill_(largest * HEADROOM)
             return
-        # Widening by whole bins lets each surviving bin keep its value and its weights.
-        shift = math.ceil(math.log(largest * HEADROOM / reach, self.ratio))
-        self.reach *= self.ratio**shift
-        offset = torch.arange(-BINS_PER_SIDE, BINS_PER_SIDE + 1, device=self.bins.device)
-        wanted = offset + shift * offset.sign()
-        kept = wanted.clamp(-BINS_PER_SIDE, BINS_PER_SIDE)
-        self.linear.weight.copy_(self.linear.weight[kept + BINS_PER_SIDE])
-        self.linear.bias.copy_(self.linear.bias[kept + BINS_PER_SIDE] - NEW_BIN_PENALTY * (wanted != kept))
+        steps, side = math.ceil(math.log(largest * HEADROOM / reach, self.ratio)), self.side
+        values = self.bins[side + 1 :].cpu().numpy().astype(np.float64)
+        used = int((values < 1).sum()) + 1
+        spare = side - used
+        count = spare if spare < steps <= MOST_STRETCH * spare else min(steps, side - 1)
+        # Where the spare bins do not suffice, the innermost ones go too. Values that small are then lost.
+        dropped = max(count - spare, 0)
+        source = np.minimum(np.arange(side) + dropped, side - 1)
+        gain = self.ratio ** (steps * np.clip(np.arange(side) + dropped + 1 - used, 0, count) / count)
+        # Each bin adds to the mean what it added before.
+        penalty = np.log(gain) + NEW_BIN_PENALTY * (np.arange(side) + dropped >= side)
+        values = np.minimum(values[source] * gain / gain[-1], 1)
+        rows = np.r_[side - 1 - source[::-1], side, side + 1 + source].tolist()
+        self.linear.weight.copy_(self.linear.weight[rows])
+        self.linear.bias.copy_(self.linear.bias[rows] - self.bins.new_tensor(np.r_[penalty[::-1], 0, penalty].tolist()))
+        self.bins.copy_(self.bins.new_tensor(np.r_[-values[::-1], 0, values].tolist()))
+        self.reach *= gain[-1]
 
 
 class MeanHead(nn.Module):

@@ -50,11 +50,12 @@ class CriticModel(Model):
     ) -> tuple[Tensor, Tensor, Tensor]:
         features = self.encoder(observation)
         params = self.policy(features, mask)
-        values = self.critics.estimates(features, self.critics.usual(params))
+        greedy = self.distribution.sample(params, params.new_zeros(1, 1, self.distribution.noise_size))[:, 0]
+        values = self.critics.estimates(features, self.critics.taken(greedy))
         return step[:, None] + 1, self._exploring(params, mask), values
 
-    def fit(self, observation: Sequence[Tensor], following: Sequence[Tensor]) -> None:
-        self.encoder.fit([torch.cat(pair) for pair in zip(observation, following, strict=True)])
+    def fit(self, observation: Sequence[Tensor], acted: Tensor) -> None:
+        self.encoder.fit(observation)
 
     @abstractmethod
     def policy(self, features: Tensor, mask: Tensor) -> Tensor:

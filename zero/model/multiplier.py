@@ -69,4 +69,4 @@ class Multiplier(nn.Module):
         for name, numbers in (
             state | {"value": [value], "price": [cost_unit and value * reward_unit / cost_unit]}
         ).items():
-            self.get_buffer(name).copy_(torch.tensor(numbers, dtype=torch.float64))
+            (buffer := self.get_buffer(name)).copy_(torch.tensor(numbers, dtype=buffer.dtype))

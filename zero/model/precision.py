@@ -1,4 +1,4 @@
-"""bfloat16 for a model's large layers while it learns. Weights, heads, losses and acting stay in float32."""
+"""Which floats a model uses: bfloat16 in its large layers while it learns, and float32 for all else."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +14,46 @@ from torch import Tensor, nn
 LEAST_CPU_WIDTH = 128
 # The type of the device, and the least width of a layer that uses bfloat16 there.
 _active: ContextVar[tuple[str, int] | None] = ContextVar("bfloat16", default=None)
+
+
+def widest_float(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type == "mps" else torch.float64
+
+
+def dtype_on(device: torch.device, dtype: np.dtype) -> np.dtype:
+    """The nearest that the device has."""
+    return np.dtype(np.float32) if dtype == np.float64 and widest_float(device) == torch.float32 else dtype
+
+
+def tensor_on(device: torch.device, array: np.ndarray) -> Tensor:
+    return torch.as_tensor(array.astype(dtype_on(device, array.dtype), copy=False), device=device)
+
+
+@contextmanager
+def default_dtype(dtype: torch.dtype = torch.float32) -> Iterator[torch.dtype]:
+    """Whatever default the user's script has set, which is yielded."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield before
+    finally:
+        torch.set_default_dtype(before)
+
+
+@contextmanager
+def no_tf32(device: torch.device) -> Iterator[None]:
+    """cuDNN would round convolutions to 10 bits, by kernels that differ with the batch size. PPO's ratios compare a
+    batch of acting with one of learning, and search mode gains the same speed from bfloat16.
+    """
+    backends = (torch.backends.cudnn.conv, torch.backends.cuda.matmul) if device.type == "cuda" else ()  # type: ignore[attr-defined]
+    before = [backend.fp32_precision for backend in backends]
+    try:
+        for backend in backends:
+            backend.fp32_precision = "ieee"
+        yield
+    finally:
+        for backend, precision in zip(backends, before, strict=True):
+            backend.fp32_precision = precision
 
 
 def has_bfloat16(device: torch.device) -> bool:

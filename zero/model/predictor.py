@@ -144,13 +144,12 @@ class Predictor(Model):
 
     def _add_outputs(self, config: ModelConfig) -> None:
         self.policy = zeroed(config.hidden, self.distribution.params)
-        guesses_masks = self.interface.masked and config.kind != "simulator"
+        guesses_masks = self.interface.predicts_masks and config.kind != "simulator"
         self.legal = zeroed(config.hidden, self.distribution.logits) if guesses_masks else None
-        binned = config.value == "bins"
-        self.value = BinnedHead(config.hidden, VALUE_BIN_RATIO) if binned else MeanHead(config.hidden, self.anchored)
+        self.value = _value_bins(config) if config.value == "bins" else MeanHead(config.hidden, self.anchored)
 
     def _add_costs(self, config: ModelConfig) -> None:
-        self.cost_hidden, self.cost_value = hidden_layer(config), BinnedHead(config.hidden, VALUE_BIN_RATIO)
+        self.cost_hidden, self.cost_value = hidden_layer(config), _value_bins(config)
 
     def _add_critics(self, config: ModelConfig) -> Critics:
         self.trust = Trust()
@@ -164,3 +163,7 @@ class Predictor(Model):
         legal = None if self.legal is None else self.legal(hidden)
         cost = None if self.multiplier is None else self.cost_value(self.cost_hidden(output))
         return Prediction(self.policy(hidden), self.value(self.value_hidden(output)), legal, cost, features)
+
+
+def _value_bins(config: ModelConfig) -> BinnedHead:
+    return BinnedHead(config.hidden, VALUE_BIN_RATIO, config.spare_bins)

@@ -5,6 +5,7 @@ once to ONNX and run by ONNX Runtime, which reads the weights from torch's own m
 """
 
 import io
+import threading
 import warnings
 from collections.abc import Sequence
 
@@ -13,8 +14,11 @@ import onnxruntime
 import torch
 from torch import nn
 
+from zero.model.precision import default_dtype
+
 OPSET = 17
 TRACE_BATCH = 3
+_tracing = threading.RLock()  # the exporter keeps its state in globals
 
 
 def to_onnx(
@@ -27,7 +31,7 @@ def to_onnx(
     """The module as an ONNX graph for any batch size. With `live`, its weights stay replaceable."""
     example = [np.repeat(array[:1], TRACE_BATCH, 0) for array in example]
     file = io.BytesIO()
-    with warnings.catch_warnings(), torch.no_grad():
+    with _tracing, default_dtype(), warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # the tracer warns of every constant
         torch.onnx.export(
             module.eval(),
@@ -50,7 +54,7 @@ class Eager:
         self.module = module
 
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
-        with torch.no_grad():
+        with torch.no_grad(), default_dtype():
             outputs = self.module(*(torch.as_tensor(array) for array in arrays))
         return [output.numpy() for output in outputs]
 
@@ -61,6 +65,9 @@ class Exported:
     def __init__(self, module: nn.Module):
         self.module = module
         self._session: onnxruntime.InferenceSession | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"module": self.module, "_session": None}
 
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         session = self._session or self._open(arrays)

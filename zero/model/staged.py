@@ -1,5 +1,7 @@
 """Run a torch module on an accelerator, where transfers and kernel launches cost more than small batches do."""
 
+import functools
+import threading
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
@@ -8,8 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from zero.model.precision import default_dtype, dtype_on, no_tf32
+
 ALIGNMENT = 16
 WARM_UP_RUNS = 3
+# A graph keeps the cuBLAS workspace of the stream that captured it, and torch hands out the same few streams again
+# and again. So all graphs of a device share one stream on purpose, and no two run at once.
+_one_at_a_time = threading.RLock()
+
+
+@functools.cache
+def _capturing_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
 
 
 def captured(work: Callable[[], list[Tensor]], device: torch.device) -> Callable[[], list[Tensor]]:
@@ -18,7 +30,7 @@ def captured(work: Callable[[], list[Tensor]], device: torch.device) -> Callable
         return work
     with torch.cuda.device(device):
         # Libraries choose their kernels and workspaces on first use, which must not happen inside a capture.
-        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream, graph = _capturing_stream(device), torch.cuda.CUDAGraph()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             for _ in range(WARM_UP_RUNS):
@@ -47,12 +59,16 @@ class Staged:
         self.device = next(module.parameters()).device
         self._plans: dict[int, _Plan] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_plans": {}}
+
     @torch.no_grad()
     def __call__(self, *inputs: Any) -> list[Any]:
         rows = 1 << (len(inputs[0]) - 1).bit_length()
-        if rows not in self._plans:
-            self._plans[rows] = _Plan(self, rows, inputs)
-        return self._plans[rows].run(inputs)
+        with _one_at_a_time, default_dtype(), no_tf32(self.device):
+            if rows not in self._plans:
+                self._plans[rows] = _Plan(self, rows, inputs)
+            return self._plans[rows].run(inputs)  # which waits for the device
 
 
 class _Plan:
@@ -60,7 +76,8 @@ class _Plan:
 
     def __init__(self, owner: Staged, rows: int, example: Sequence[Any]):
         self.module, self.kept, self.device = owner.module, owner.kept, owner.device
-        like = [torch.from_numpy(np.empty((rows, *a.shape[1:]), a.dtype)) for a in example[self.kept :]]
+        arrays = (np.empty((rows, *a.shape[1:]), dtype_on(self.device, a.dtype)) for a in example[self.kept :])
+        like = [*map(torch.from_numpy, arrays)]
         size = sum(-(-tensor.nbytes // ALIGNMENT) * ALIGNMENT for tensor in like)
         self.host = torch.zeros(size, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
         self.arrived = torch.zeros(size, dtype=torch.uint8, device=self.device)

@@ -27,7 +27,7 @@ class Trust(nn.Module):
         self.register_buffer("moments", torch.zeros(2, dtype=torch.float64))
 
     def update(self, direct: Tensor, imagined: Tensor, real: Tensor) -> None:
-        claimed, found = (imagined - direct).double(), (real - direct).double()
+        claimed, found = (imagined - direct).cpu().double(), (real - direct).cpu().double()
         sums = ranks.gather([(claimed @ found).item(), (claimed @ claimed).item()])
         self.moments.lerp_(self.moments.new_tensor(sums).sum(0), RATE)
         product, square = self.moments.tolist()

@@ -86,7 +86,7 @@ class TransformerModel(WorldModel):
 
     def _features(self, state: Tensor, output: Tensor) -> Tensor:
         if self.direct_features and isinstance(self.dynamics, VectorDynamics):
-            return torch.cat([self.dynamics.normalised(state), output], 1)
+            return torch.cat([self.dynamics.normaliser(state), output], 1)
         return output
 
     def _action_token(self, latent: Tensor, action: Tensor) -> Tensor:

@@ -34,8 +34,8 @@ class WorldModel(Predictor):
     def imagine(self, memory: Tensor, action: Tensor) -> tuple[Tensor, Prediction, Tensor, Tensor]:
         """Predict what `action` leads to. Also returns its reward, net of any cost, and what `_continues` does."""
 
-    def fit(self, observation: Sequence[Tensor], following: Sequence[Tensor]) -> None:
-        self.dynamics.fit(observation, following)
+    def fit(self, observation: Sequence[Tensor], acted: Tensor) -> None:
+        self.dynamics.fit(observation, acted)
 
     def cover(self, reward: np.ndarray, cost: np.ndarray | None = None) -> None:
         self.reward.cover(float(np.abs(reward).max()))
@@ -68,7 +68,7 @@ class WorldModel(Predictor):
 
     def _add_outputs(self, config: ModelConfig) -> None:
         super()._add_outputs(config)
-        self.reward = BinnedHead(self._reward_inputs(config), REWARD_BIN_RATIO)
+        self.reward = BinnedHead(self._reward_inputs(config), REWARD_BIN_RATIO, config.spare_bins)
         self.termination = zeroed(config.hidden, 1)
         self.turn = zeroed(config.hidden, 1) if self.interface.two_players else None
 
@@ -77,13 +77,13 @@ class WorldModel(Predictor):
 
     def _add_costs(self, config: ModelConfig) -> None:
         super()._add_costs(config)
-        self.cost = BinnedHead(config.hidden, REWARD_BIN_RATIO)
+        self.cost = BinnedHead(config.hidden, REWARD_BIN_RATIO, config.spare_bins)
 
     def _net(self, reward: Tensor, outcome: Tensor) -> Tensor:
         return reward if self.multiplier is None else self.multiplier.net(reward, self.cost.mean(self.cost(outcome)))
 
     def _next_state_weight(self, config: LearnConfig) -> float:
-        if config.latent_coef is not None and not self.anchored:
+        if config.latent_coef is not None:
             return config.latent_coef
         return IMAGE_LATENT_WEIGHT if self.interface.observations.has_image else 1.0
 

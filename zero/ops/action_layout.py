@@ -25,12 +25,16 @@ class ActionLayout:
     def params(self) -> int:
         return self.logits + 2 * len(self.squashed)
 
+    @property
+    def noise_size(self) -> int:
+        return self.logits + len(self.squashed)
+
     def full_mask(self) -> np.ndarray:
         return (np.arange(max(self.choices, default=0)) < np.array(self.choices)[:, None]).reshape(-1)
 
     def noise(self, shape: tuple[int, ...], rng: np.random.Generator | None) -> np.ndarray:
         """What a distribution turns into actions. Without `rng` it gives the most likely action."""
-        noise = np.zeros((*shape, self.logits + len(self.squashed)), np.float32)
+        noise = np.zeros((*shape, self.noise_size), np.float32)
         if rng is not None:
             noise[..., : self.logits] = rng.gumbel(size=(*shape, self.logits))
             noise[..., self.logits :] = rng.standard_normal((*shape, len(self.squashed)))

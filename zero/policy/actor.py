@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from zero.env.interface import find_mask
@@ -28,11 +29,22 @@ class Explanation:
 class Actor:
     """Acts as `Agent.evaluate` does, and remembers the episode so far."""
 
-    value: float  # the estimated return from the last observation, in reward units
+    value: float  # the estimated return of the last action, in reward units
 
-    def __init__(self, policy: Policy):
-        self._policy, self._interface = policy, policy.model.interface
+    def __init__(self, policy: Policy, origin: str):
+        self._policy, self._interface, self._origin = policy, policy.model.interface, origin
         self.reset()
+
+    def __repr__(self) -> str:
+        manner = "searching" if isinstance(self._policy, SearchPolicy) else "without search"
+        return f"<zero actor of {self._origin}, {manner}>"
+
+    def __getstate__(self) -> bytes:
+        """Plain pickle cannot hold an encoder's class from a notebook."""
+        return cloudpickle.dumps(vars(self))
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
 
     def reset(self) -> None:
         """Call at the start of each episode."""
@@ -45,10 +57,12 @@ class Actor:
         percept = self._interface.empty(1)
         self._interface.write(percept, 0, observation, info)
         self._interface.check(percept)
-        # Such an environment gives a mask with each first observation. Later, an info without one allows every action.
-        expected = self._interface.masked and (info is None or self._last is None)
-        if expected and find_mask(observation, info) is None:
-            raise EnvError("This environment masks its actions, so pass the info too: act(observation, info).")
+        # An info without a mask allows every action.
+        if self._interface.masked and info is None and find_mask(observation, info) is None:
+            raise EnvError(
+                "This environment masks its actions, so pass the info too: act(observation, info). "
+                "If a method gives the mask, pass {'action_mask': env.action_masks()}."
+            )
         view, decision = self._policy.act(self._context, percept, None)
         self._last, self.value = (view, percept.mask), float(decision["value"][0])
         return self._interface.actions.decode(decision["action"])[0]
@@ -60,9 +74,11 @@ class Actor:
         if self._last is None:
             raise ConfigError("There is no decision to explain yet; call act first.")
         (view, mask), decode = self._last, self._interface.actions.decode
-        result = self._policy.search(view, mask, None, explore=False)
+        with self._policy.lock:
+            result = self._policy.search(view, mask, None, explore=False)
+            line = self._policy.follow(view, result.principal_line(0))
         shown = np.arange(view.logits.shape[1]) if self._policy.sampled else np.flatnonzero(mask[0])
-        prior = np.exp(view.logits[0] - view.logits[0].max())
+        prior = np.ones(len(shown)) if self._policy.sampled else np.exp(view.logits[0] - view.logits[0].max())
         return Explanation(
             actions=decode(view.actions[0, shown]),
             prior=prior[shown] / prior.sum(),
@@ -70,6 +86,6 @@ class Actor:
             q=result.q[0, shown],
             policy=result.policy[0, shown],
             choice=int(np.searchsorted(shown, result.action[0])),
-            line=decode(self._policy.follow(view, result.principal_line(0))),
-            value=float(result.value[0]),
+            line=decode(line),
+            value=self.value,
         )

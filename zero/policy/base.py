@@ -1,5 +1,6 @@
 """What every way of acting shares: following episodes through the model's cache."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from zero.env.interface import Percept
 from zero.model.base import Model
 from zero.model.runtime import Eager, Exported
 from zero.model.staged import Staged
+from zero.policy.no_ops import now_tried, without_no_ops
 from zero.replay.segment import GameSegment
 
 # [N, memory_size]: an array, or a tensor where the model is `resident`.
@@ -26,15 +28,27 @@ class Context:
     memory: Memory  # the model's cache
     action: np.ndarray  # the last one taken
     step: np.ndarray  # of the coming observation; 0 starts an episode
+    # Only for a greedy agent that avoids no-ops: the last observation, and the actions that it has tried there.
+    seen: np.ndarray | None = None
+    tried: np.ndarray | None = None
 
     @classmethod
     def start(cls, model: Model, count: int) -> Context:
         shapes = (count, model.memory_size), (count, model.distribution.size), count
         memory, action, step = (np.zeros(shape, np.float32) for shape in shapes)
-        return cls(torch.zeros(memory.shape, device=model.device) if model.resident else memory, action, step)
+        context = cls(torch.as_tensor(memory, device=model.device) if model.resident else memory, action, step)
+        if model.interface.stuck_above is not None:
+            context.seen = np.zeros((count, model.traits.numbers))
+            context.tried = np.zeros((count, model.distribution.logits), bool)
+        return context
 
     def __getitem__(self, rows: np.ndarray) -> Context:
-        return Context(self.memory[rows], self.action[rows], self.step[rows])
+        return Context(**{name: part[rows] for name, part in vars(self).items() if part is not None})
+
+    def __setitem__(self, rows: np.ndarray, other: Context) -> None:
+        for name, part in vars(self).items():
+            if part is not None:
+                part[rows] = getattr(other, name)
 
 
 class View(NamedTuple):
@@ -50,11 +64,18 @@ class View(NamedTuple):
         return self.values[..., 0]
 
 
+class _Lock(threading.Semaphore):
+    """Actors in several threads share a policy's buffers. A copy gets a lock of its own."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Lock, ()
+
+
 class Policy(ABC):
     """With an `rng` a policy explores. Without one it is greedy, and a row's result is its own alone."""
 
     def __init__(self, model: Model):
-        self.model = model
+        self.model, self.lock = model, _Lock()
 
     @abstractmethod
     def look(self, context: Context, percept: Percept, rng: np.random.Generator | None) -> View: ...
@@ -70,9 +91,17 @@ class Policy(ABC):
     def act(
         self, context: Context, percept: Percept, rng: np.random.Generator | None
     ) -> tuple[View, dict[str, np.ndarray]]:
-        """Look and decide, and move `context` one step on."""
-        view = self.look(context, percept, rng)
-        decision = self.decide(view, percept.mask, rng)
+        """Look and decide, and move `context` one step on. The mask of `percept` loses any no-ops."""
+        stuck_above = self.model.interface.stuck_above if rng is None and context.tried is not None else None
+        if stuck_above is not None:
+            seen = np.concatenate([leaf.reshape(len(leaf), -1) for leaf in percept.observation], 1, dtype=np.float64)
+            tried = (context.step > 0)[:, None] & context.tried
+            percept.mask, tried = without_no_ops(percept.mask, tried, seen, context.seen)
+        with self.lock:
+            view = self.look(context, percept, rng)
+            decision = self.decide(view, percept.mask, rng)
+        if stuck_above is not None:
+            context.seen, context.tried = seen, now_tried(tried, decision["action"], decision["value"], stuck_above)
         context.memory, context.action, context.step = view.memory, decision["action"], context.step + 1
         return view, decision
 

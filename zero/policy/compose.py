@@ -32,7 +32,7 @@ class Policies:
     """The two ways to act with one model. They hold no state, so training and evaluation share them."""
 
     def __init__(self, model: Model, config: Config, source: Callable[[], EnvSource]):
-        self.model, self.config, self._source = model, config, source
+        self.model, self.config, self.source = model, config, source
 
     @cached_property
     def pure(self) -> PurePolicy:
@@ -43,12 +43,14 @@ class Policies:
         if not isinstance(self.model, Predictor):
             raise ConfigError(f"{algo_of(self.config)} has no model of the environment, so it cannot search.")
         if self.config.model.kind == "simulator":
-            return SimulatorSearch(self.model, self.config, self._source().game())
+            return SimulatorSearch(self.model, self.config, self.source().game())
         return (ResidentSearch if self.model.resident else ModelSearch)(self.model, self.config)
 
+    def is_pure(self, pure: bool | None) -> bool:
+        return (self.config.eval_with_pure_policy or self.config.model.model_free) if pure is None else pure
+
     def for_evaluation(self, pure: bool | None) -> Policy:
-        usually = self.config.eval_with_pure_policy or self.config.model.model_free
-        return self.pure if (usually if pure is None else pure) else self.search
+        return self.pure if self.is_pure(pure) else self.search
 
     def for_training(self, rng: np.random.Generator, goals: Goals | None) -> tuple[Policy, Learner]:
         model, config = self.model, self.config

@@ -156,7 +156,7 @@ class CriticPlanningLearner(PlanningLearner):
             loss = loss - intent.of(q) / scale - metrics["temperature"] * spread + tuning
         if weight := share or float(self._reanalysed_share() > 0):
             loss = loss - weight * (batch["policy"] * distribution.log_prob(params, batch["candidates"])).sum(-1)
-        if self.policy.sampled and self.config.replay.entropy_coef:
+        if self.config.replay.entropy_coef:
             loss = loss - self.config.replay.entropy_coef * entropy
         return batch.mean(loss), metrics | {"entropy": batch.mean(entropy.detach())}
 

@@ -20,10 +20,10 @@ class ModelSearch(SearchPolicy):
     def __init__(self, model: Predictor, config: Config):
         super().__init__(model, config)
         self._stochastic = bool(config.model.chance_outcomes)
-        self._leaf_step = (CriticLeafStep if model.critics else ChanceLeafStep if self._stochastic else LeafStep)(
+        self.leaf_step = (CriticLeafStep if model.critics else ChanceLeafStep if self._stochastic else LeafStep)(
             model, config
         )
-        self._leaf = self._runtime(self._leaf_step)
+        self._leaf = self._runtime(self.leaf_step)
 
     def follow(self, view: View, choices: Sequence[int]) -> np.ndarray:
         """With a stochastic model the path ends where chance first moves."""
@@ -79,7 +79,7 @@ class ResidentSearch(ModelSearch):
         simulations = max(self.config.simulations, self.config.eval_simulations or 0) * (1 + self._stochastic)
         if (rows := count * (1 + simulations)) > len(self._store):
             self._store = memory.new_zeros(max(rows, 2 * len(self._store)), memory.shape[1])
-            self._leaf = self._runtime(StoredLeafStep(self._leaf_step, self._store), keeps_memory=False)
+            self._leaf = self._runtime(StoredLeafStep(self.leaf_step, self._store), keeps_memory=False)
         self._store[:count], self._used = memory, count
         return np.arange(count)
 

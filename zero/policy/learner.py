@@ -12,6 +12,7 @@ from zero import ranks
 from zero.config import Config
 from zero.errors import NonFiniteError
 from zero.model.base import Model
+from zero.model.precision import tensor_on
 from zero.policy.optimiser import AdamW
 from zero.policy.target_network import TargetNetwork
 from zero.replay.buffer import ReplayBuffer
@@ -30,6 +31,7 @@ class Learner(ABC):
         self.model, self.config, self.rng = model, config, rng
         self._parameters = [p for p in model.parameters() if p.requires_grad]
         self.optimizer, self._progress = AdamW(self._parameters, config.learn.weight_decay), 0.0
+        self._rate = config.learn.learning_rate
         self._history: dict[str, list[float]] = defaultdict(list)
 
     @property
@@ -40,9 +42,9 @@ class Learner(ABC):
     @abstractmethod
     def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None: ...
 
-    def learn(self, buffer: ReplayBuffer, ticks: int, progress: float) -> dict[str, float]:
+    def learn(self, buffer: ReplayBuffer, ticks: int, progress: float, rate_share: float = 1.0) -> dict[str, float]:
         """One round, after `ticks` new ticks that began at share `progress` of the budget. Returns metrics."""
-        self._progress = progress
+        self._progress, self._rate = progress, self.config.learn.learning_rate * (1 - progress) * rate_share
         self._history.clear()
         fresh = buffer.latest(ticks)
         if ranks.everywhere(fresh["acted"].any()):
@@ -70,19 +72,14 @@ class Learner(ABC):
             self.target.restore(arrays)
         self.optimizer.restore(arrays)
 
-    @property
-    def _rate(self) -> float:
-        return self.config.learn.learning_rate * (1 - self._progress)
-
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.model.device)
+        return tensor_on(self.model.device, array)
 
     def _fit_statistics(self, fresh: GameSegment) -> None:
-        now, following = (
-            [self._tensor(leaf[fresh["acted"]]) for leaf in fresh.percept(rows).observation]
-            for rows in (slice(fresh.burn_in, -1), slice(fresh.burn_in + 1, None))
-        )
-        self.model.fit(now, following)
+        acted = np.pad(fresh["acted"], ((0, 0), (0, 1)))
+        seen = acted | np.roll(acted, 1, 1)
+        leaves = fresh.percept(slice(fresh.burn_in, None)).observation
+        self.model.fit([self._tensor(leaf[seen]) for leaf in leaves], self._tensor(acted[seen]))
 
     def _fit_critics(self, segment: GameSegment) -> None:
         for name, critic in zip(SIGNALS, self.model.critics.signals if self.model.critics else (), strict=False):

@@ -14,6 +14,9 @@ from zero.model.world_model import WorldModel
 
 # ONNX Runtime's sigmoid and tanh can pass 1 by a rounding error, and the tree refuses such a discount.
 MAX_DISCOUNT = 1 - 1e-6
+# A choice that the policy has given up would never be sampled again. So in this share of training's samples one of
+# the choices is drawn evenly from the legal ones.
+EVEN_SHARE = 0.15
 
 
 class Node(nn.Module):
@@ -42,14 +45,26 @@ class Node(nn.Module):
 
 
 class RootStep(Node):
-    """Returns the fields of a `View`."""
+    """Returns the fields of a `View`. A sample's logit is the log of its weight in a target of the policy."""
 
     def forward(
         self, memory: Tensor, action: Tensor, step: Tensor, mask: Tensor, noise: Tensor, *observation: Tensor
     ) -> tuple[Tensor, ...]:
         memory, prediction = self.model.observe(memory, action, step, observation)
         params = self.model.distribution.masked(prediction.params, mask)
-        return memory, self.model.search_values(prediction, params), *self.expand(params, noise)
+        actions, logits = self.expand(params, noise)
+        if self.sampled and self.model.distribution.choices:
+            logits = self._log_ratio(params, mask, actions)
+        return memory, self.model.search_values(prediction, params), actions, logits
+
+    def _log_ratio(self, params: Tensor, mask: Tensor, actions: Tensor) -> Tensor:
+        """Of the prior that a search of all actions would have, to the proposal (Hubert et al. 2021, section 5)."""
+        distribution = self.model.distribution
+        factors, most = len(distribution.choices), max(distribution.choices)
+        log_policy = distribution.log_probabilities(params).gather(2, actions[..., :factors].long().transpose(1, 2))
+        even = EVEN_SHARE / factors / mask.reshape(-1, factors, most).float().sum(2, keepdim=True)
+        proposal = (1 - EVEN_SHARE / factors) * log_policy.exp() + even
+        return (self.prior_weight * log_policy - proposal.log()).sum(1)
 
 
 class LeafStep(Node):

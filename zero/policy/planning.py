@@ -22,6 +22,7 @@ from zero.replay.segment import GameSegment
 SEARCH_BYTES = {False: 4_000_000, True: 500_000_000}  # by `Model.resident`
 # With every action in the tree, an old target does little harm. Sampled ones come from the policy, so it must keep up.
 REANALYSED = 0.25
+SAMPLED_ENTROPY = 0.01  # a policy that imitates its own samples would narrow too soon
 
 
 def compute_loss_search(batch: Minibatch, config: Config, sampled: bool) -> tuple[Tensor, dict[str, Tensor]]:
@@ -39,8 +40,8 @@ def compute_loss_search(batch: Minibatch, config: Config, sampled: bool) -> tupl
     if imagined := batch.imagined():
         model_losses["loss/imagined"] = torch.add(*imitate(*imagined))
     loss = policy_loss + value_loss + config.learn.model_coef * sum(model_losses.values())
-    if sampled:
-        loss = loss - config.replay.entropy_coef * entropy
+    if entropy_coef := SAMPLED_ENTROPY * sampled if config.replay.entropy_coef is None else config.replay.entropy_coef:
+        loss = loss - entropy_coef * entropy
     cost_losses = batch.cost_losses()
     metrics = {"loss/policy": policy_loss, "loss/value": value_loss, **model_losses, **cost_losses}
     return sum(cost_losses.values(), loss), metrics | {"entropy": entropy}

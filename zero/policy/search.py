@@ -3,6 +3,8 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -11,27 +13,33 @@ from zero.config import Config
 from zero.env.interface import Percept
 from zero.model.predictor import Predictor
 from zero.policy.base import Context, Policy, View
-from zero.policy.nodes import RootStep
+from zero.policy.nodes import EVEN_SHARE, RootStep
 
 PUCT_NOISE = 0.25
 # Purely continuous samples lie close together, so smaller gaps in their q are taken seriously.
 CONTINUOUS_FLOOR = 0.2
-# A choice that the policy has given up would never be sampled again. So in this share of the samples one of the
-# choices is drawn evenly from the legal ones, by noise that drowns the logits.
-EVEN_SHARE, DROWNING = 0.15, 1e4
+DROWNING = 1e4  # noise this large draws a choice evenly from the legal ones
 
 
-def consensus(actions: np.ndarray, policy: np.ndarray, factors: int) -> np.ndarray:
+def consensus(actions: Any, policy: Any, factors: int, xp: ModuleType = np) -> Any:
     """The greedy action [N, size] of a search's `policy` [N, K] over sampled `actions` [N, K, size].
 
     The best single sample is often the one whose q is most wrong. So the first `factors` elements, the discrete
     ones, are those with the most weight, and the rest are the weighted mean of the samples that share them.
     """
-    choices, rows = actions[..., :factors], np.arange(len(actions))
-    agreeing = (choices[:, :, None] == choices[:, None]).all(-1) * policy[:, None]
-    best = agreeing.sum(-1).argmax(1)
-    weight = agreeing[rows, best, :, None]
-    return np.concatenate([choices[rows, best], (weight * actions[..., factors:]).sum(1) / weight.sum(1)], 1)
+    choices, weight = actions[..., :factors], policy
+    if factors:
+        agreeing = (xp.where(choices[:, :, None] == choices[:, None], 0, 1).sum(-1) == 0) * policy[:, None]
+        best = agreeing.sum(-1).argmax(1)[:, None] == xp.arange(int(policy.shape[1]))
+        weight = (agreeing * best[..., None]).sum(1)
+    mean = (weight[..., None] * actions).sum(1) / weight.sum(1)[:, None]
+    return xp.where(xp.arange(int(actions.shape[2])) < factors, mean.round(), mean)
+
+
+def finalists(policy: Any, visits: Any, xp: ModuleType = np) -> Any:
+    """Samples with fewer visits were judged at another depth, where all of the critics' estimates can be higher."""
+    kept = (policy + 1e-30) * (visits == xp.amax(visits, 1)[:, None])
+    return kept / kept.sum(1)[:, None]
 
 
 class SearchPolicy(Policy):
@@ -40,14 +48,14 @@ class SearchPolicy(Policy):
     def __init__(self, model: Predictor, config: Config):
         super().__init__(model)
         self.config, self._imitated = config.search, not model.critics or config.replay.imitation > 0
-        root = RootStep(model, config)
+        self.root_step = root = RootStep(model, config)
         self.sampled, self._root = root.sampled, self._runtime(root)
-        self._columns = max(root.count, config.model.chance_outcomes)  # of the tree
+        self.tree_columns = max(root.count, config.model.chance_outcomes)
         # Greedy search draws the same samples everywhere: the policy's likeliest action, and pairs around it.
         noise = model.distribution.noise((1, root.count * root.sampled), np.random.default_rng(0))
         normal, pairs = noise[0, :, model.distribution.logits :], max(noise.shape[1] - 1, 0) // 2
         noise[:, :1], normal[1 + pairs : 1 + 2 * pairs], normal[1 + 2 * pairs :] = 0, -normal[1 : 1 + pairs], 0
-        self._fixed_noise = noise
+        self.greedy_noise = noise
         self._floor = config.search.q_floor * (1 if model.distribution.choices else CONTINUOUS_FLOOR)
 
     def look(self, context: Context, percept: Percept, rng: np.random.Generator | None) -> View:
@@ -61,7 +69,7 @@ class SearchPolicy(Policy):
         choice = result.action
         if rng is not None and self.config.rule == "puct":  # it explores by drawing from the visits
             choice = (result.visits.cumsum(1) > rng.integers(self.config.simulations, size=(len(mask), 1))).argmax(1)
-        columns: dict[str, np.ndarray] = {"value": result.value}
+        columns: dict[str, np.ndarray] = {"value": self.value_of_choice(result, greedy=rng is None)}
         if self._imitated:
             columns |= {"policy": result.policy, "candidates": view.actions}
         if self.config.epsilon:
@@ -75,27 +83,37 @@ class SearchPolicy(Policy):
             action = consensus(view.actions, result.policy, len(self.model.distribution.choices))
         return {"action": action} | columns
 
+    def value_of_choice(self, result: mcts.Result, greedy: bool = True) -> np.ndarray:
+        """The root's own value is a mean over all its simulations, those of the rejected actions too."""
+        if greedy and self.sampled:
+            return (result.policy * result.q).sum(1)
+        return result.q[np.arange(len(result.q)), result.action]
+
     def search(self, view: View, mask: np.ndarray, rng: np.random.Generator | None, explore: bool) -> mcts.Result:
         (state, legal), logits, count = self._roots(view, mask), view.logits, view.logits.shape[1]
-        if self._columns > count:
+        if self.sampled:
+            logits = np.zeros_like(logits)
+        if self.tree_columns > count:
             allowed = logits if legal is None else np.where(legal, logits, -np.inf)
-            logits, legal = np.pad(allowed, ((0, 0), (0, self._columns - count)), constant_values=-np.inf), None
+            logits, legal = np.pad(allowed, ((0, 0), (0, self.tree_columns - count)), constant_values=-np.inf), None
         # The tree plans on rewards less the price of their costs. The result's value is of the rewards again.
         penalty = 0.0 if self.model.multiplier is None else self.model.multiplier.price.item() * view.values[:, 1]
         root = mcts.Root(logits, view.value - penalty, state, legal)
         seed = np.zeros(len(mask), np.int64) if rng is None else int(rng.integers(2**62))
-        result = mcts.search(root, partial(self._step, rng), self._rule(explore, greedy=rng is None), seed=seed)
+        result = mcts.search(root, partial(self._step, rng), self.rule(explore, greedy=rng is None), seed=seed)
         result.value += penalty
+        result.q += np.reshape(penalty, (-1, 1))
         if self.sampled and self.model.critics:
-            # Samples with fewer visits were judged at another depth, where all estimates can be higher or lower.
-            finalists = (result.policy + 1e-30) * (result.visits == result.visits.max(1, keepdims=True))
-            result.policy = finalists / finalists.sum(1, keepdims=True)
-        if self._columns > count:
+            result.policy = finalists(result.policy, result.visits)
+        if self.tree_columns > count:
             result.visits, result.policy, result.q = (
                 result.visits[:, :count],
                 result.policy[:, :count],
                 result.q[:, :count],
             )
+        if self.sampled and rng is not None and self.model.distribution.choices:
+            weights = (result.policy + 1e-30) * np.exp(view.logits - view.logits.max(1, keepdims=True))
+            result.policy = weights / weights.sum(1, keepdims=True)
         return result
 
     def follow(self, view: View, choices: Sequence[int]) -> np.ndarray:
@@ -109,7 +127,7 @@ class SearchPolicy(Policy):
     @abstractmethod
     def _step(self, rng: np.random.Generator | None, state: np.ndarray, choice: np.ndarray) -> mcts.Step: ...
 
-    def _rule(self, explore: bool, greedy: bool) -> mcts.Gumbel | mcts.PUCT:
+    def rule(self, explore: bool, greedy: bool) -> mcts.Gumbel | mcts.PUCT:
         config = self.config
         simulations = (greedy and config.eval_simulations) or config.simulations
         floor = max(self._floor * self.model.q_noise(), 1e-30)
@@ -119,7 +137,7 @@ class SearchPolicy(Policy):
 
     def _noise(self, count: int, rng: np.random.Generator | None) -> np.ndarray:
         if rng is None or not self.sampled:
-            return self._fixed_noise.repeat(count, 0)
+            return self.greedy_noise.repeat(count, 0)
         distribution = self.model.distribution
         noise = distribution.noise((count, self.config.candidates), rng)
         if factors := len(distribution.choices):

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from zero import ranks
 from zero.config import Config
+from zero.model.precision import tensor_on
 from zero.model.predictor import Predictor
 from zero.ops.returns import explained_variance, gae
 from zero.policy.learner import SIGNALS, Learner
@@ -91,7 +92,7 @@ class Minibatch(Batch):
         return {"loss/cost_value": self.mean(self.model.cost_value_loss(self.unrolled, self.__getitem__))}
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.model.device)
+        return tensor_on(self.model.device, array)
 
 
 class SequenceLearner(Learner):

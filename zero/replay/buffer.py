@@ -7,6 +7,9 @@ from zero import ranks
 from zero.errors import ConfigError
 from zero.replay.segment import GameSegment
 
+SIGNALS = ("reward", "cost")
+MOST_SURPRISE = 10.0  # how many times larger than all others a single reward or cost can count
+
 
 class ReplayBuffer:
     """Preallocated columns of [tick, environment, ...], in which all environments move one row a tick.
@@ -15,6 +18,9 @@ class ReplayBuffer:
     `reward`, `terminated`, `truncated` and the policy's own columns. An episode's final observation has a row
     to itself, with `acted` false, so every observation is stored once and its successor is the next row. The
     row of the current `tick` has its observation and awaits its action.
+
+    A reward or a cost that dwarfs all others may be a glitch, which would set every scale for good. So it is read as
+    a smaller one until another like it has come.
     """
 
     def __init__(self, ticks: int, example: dict[str, np.ndarray], burn_in: int):
@@ -28,6 +34,7 @@ class ReplayBuffer:
                 f"{free / 1e9:,.1f} GB is free for it. Lower replay.capacity or, in PPO mode, ppo.replay_steps and "
                 "num_envs."
             )
+        self.largest = {name: [0.0, 0.0] for name in SIGNALS if name in example}  # the two magnitudes, rising
         self.columns = {name: np.zeros((self.size, *a.shape), a.dtype) for name, a in example.items()}
         # The context of the first steps. Nothing attends to it, but it must be valid input.
         for name, column in self.columns.items():
@@ -47,6 +54,18 @@ class ReplayBuffer:
         row = self.tick % self.size
         for name, value in values.items():
             self.columns[name][row] = value
+            if name in self.largest:
+                self.note(name, value)
+
+    def note(self, signal: str, values: np.ndarray) -> None:
+        self.largest[signal] = sorted([*self.largest[signal], *map(abs, values.tolist())])[-2:]
+
+    def limit(self, signal: str) -> float:
+        return min(MOST_SURPRISE * (self.largest[signal][0] or 1.0), float(np.finfo(np.float32).max))
+
+    def tamed(self, signal: str, values: np.ndarray) -> np.ndarray:
+        limit = self.limit(signal)
+        return values.clip(-limit, limit) if self.largest[signal][1] > limit else values
 
     def read(self, name: str, back: int = 0) -> np.ndarray:
         return self.columns[name][(self.tick - back) % self.size]
@@ -55,6 +74,7 @@ class ReplayBuffer:
         """`length` steps of each of `envs`, from the ticks `first`."""
         rows = (first[:, None] + np.arange(-self.burn_in, length + 1)) % self.size
         columns = {name: column[rows, envs[:, None]] for name, column in self.columns.items()}
+        columns |= {name: self.tamed(name, columns[name]) for name in self.largest}
         return GameSegment(columns, self.burn_in, {}, (self.tick - first - length) * self.num_envs, (envs, first))
 
     def latest(self, length: int) -> GameSegment:

@@ -14,19 +14,21 @@ class Episodes:
     """An index of the buffer. It is derived from it alone, so a checkpoint need not hold it."""
 
     def __init__(self, buffer: ReplayBuffer, discount: float):
-        self.buffer, self.discount, self._seen = buffer, discount, 0
+        self.buffer, self.discount, self._seen, self._largest_reward = buffer, discount, 0, 0.0
         shape = buffer.size, buffer.num_envs
         self._end, self._total = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
         self._start = np.zeros(buffer.num_envs, np.int64)  # of each open episode
 
     def update(self) -> None:
         buffer = self.buffer
+        if (counted := min(buffer.limit("reward"), buffer.largest["reward"][1])) != self._largest_reward:
+            self._largest_reward, self._seen, self._start[:] = counted, 0, 0  # an odd reward may now count for more
         ticks = np.arange(max(self._seen, buffer.oldest), buffer.tick + 1)
         self._end[ticks % buffer.size], self._seen = OPEN, buffer.tick
         for row, env in np.argwhere(~buffer.columns["acted"][ticks[:-1] % buffer.size]).tolist():
             end = ticks[row]
             rows = np.arange(end, max(int(self._start[env]), buffer.oldest) - 1, -1) % buffer.size
-            rewards = buffer.columns["reward"][rows, env].tolist()
+            rewards = buffer.tamed("reward", buffer.columns["reward"][rows, env]).tolist()
             self._total[rows, env] = list(accumulate(rewards, lambda rest, reward: reward + self.discount * rest))
             self._end[rows, env], self._start[env] = end, end + 1
 

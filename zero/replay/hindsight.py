@@ -22,10 +22,11 @@ class Hindsight:
         self._achieved, self._desired = (f"observation{index}" for index in (goals.achieved, goals.desired))
 
     def check(self, fresh: GameSegment) -> None:
-        """The rewards that are computed for the real goals must be those that were paid."""
-        acted = fresh["acted"]
-        achieved, desired = (fresh.columns[n][:, fresh.burn_in + 1 :][acted] for n in (self._achieved, self._desired))
-        self.goals.check(achieved, desired, fresh["notes"][acted], fresh["reward"][acted])
+        """The rewards that are computed for the real goals must be those that were paid, but for that of a fall."""
+        rows = fresh["acted"] & (np.abs(fresh["reward"]) < self.buffer.limit("reward"))
+        achieved, desired = (fresh.columns[n][:, fresh.burn_in + 1 :][rows] for n in (self._achieved, self._desired))
+        usual = ~self._falls(achieved, desired, fresh["notes"][rows], fresh["terminated"][rows])
+        self.goals.check(*(each[usual] for each in (achieved, desired, fresh["notes"][rows], fresh["reward"][rows])))
 
     def relabel(self, segment: GameSegment, progress: float, rng: np.random.Generator) -> GameSegment:
         if not (ratio := at(self.config.hindsight.ratio, progress)):
@@ -69,10 +70,19 @@ class Hindsight:
             (ticks % self.buffer.size, envs),
             ((ticks + 1) % self.buffer.size, envs),
         )
-        achieved, notes, ended = columns[self._achieved][after], columns["notes"][now], columns["terminated"][now]
-        # An episode may also end for a reason that has nothing to do with its goal, such as a fall.
-        ended[ended] = ~self.goals.terminated(achieved[ended], columns[self._desired][after][ended], notes[ended])
-        return self.goals.reward(achieved, goal, notes), ended | self.goals.terminated(achieved, goal, notes)
+        achieved, desired, notes = columns[self._achieved][after], columns[self._desired][after], columns["notes"][now]
+        reward, fell = (
+            self.goals.reward(achieved, goal, notes),
+            self._falls(achieved, desired, notes, columns["terminated"][now]),
+        )
+        paid = self.buffer.tamed("reward", columns["reward"][now][fell])
+        reward[fell] += paid - self.goals.reward(achieved[fell], desired[fell], notes[fell])
+        return reward, fell | self.goals.terminated(achieved, goal, notes)
+
+    def _falls(self, achieved: np.ndarray, desired: np.ndarray, notes: np.ndarray, ended: np.ndarray) -> np.ndarray:
+        """The endings that have nothing to do with their goal. They stay under any other, with their penalty."""
+        ended[ended] = ~self.goals.terminated(achieved[ended], desired[ended], notes[ended])
+        return ended
 
     def _path(
         self, known: np.ndarray, reached: np.ndarray, ticks: np.ndarray, envs: np.ndarray, goal: np.ndarray

@@ -35,7 +35,8 @@ class Checkpoints:
             for rank, (_, theirs) in enumerate(parts[1:], 1):
                 arrays |= storage.prefixed(f"ranks/{rank}", theirs)
             self.run.commit(header, arrays, [theirs["replay"] for theirs, _ in parts])
-            storage.write(self.run.latest, "model", *model)
+            with self.run.copy_for_reading():
+                storage.write(self.run.latest, "model", *model)
         ranks.gather(None)  # so that no rank writes a piece while rank 0 is deleting, or reads a model too soon
         self._pieces = pieces
 
@@ -48,7 +49,7 @@ class Checkpoints:
         if ranks.own() < len(parts):
             own, arrays = parts[ranks.own()]
             self.collector.rng.bit_generator.state, self._pieces = own["rng"], own["replay"]
-            self.collector.restore(own["collector"], storage.under("collector", arrays))
             for name, array in self._own_arrays.items():
                 array[:] = arrays[name]
             self.run.read_replay(self.collector.buffer, ranks.own(), self._pieces)
+            self.collector.restore(own["collector"], storage.under("collector", arrays))

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from dataclasses import astuple
 from itertools import chain
 from typing import Any
 
@@ -13,6 +14,7 @@ from zero.env.interface import Percept
 from zero.env.notes import Notes
 from zero.env.workers import Envs
 from zero.policy.base import Context, Policy
+from zero.policy.no_ops import LEAST_REPEATS, NoOps
 from zero.replay.buffer import ReplayBuffer
 from zero.replay.segment import observation_names, percept_columns
 
@@ -47,7 +49,10 @@ class Collector:
         self.seeds = np.zeros(num_envs, np.int64)
         self.returns = np.zeros(num_envs)
         self.actions = [bytearray() for _ in range(num_envs)]
-        self._started = False
+        self.no_ops, self._started = NoOps(), False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "envs"}
 
     def attach(self, envs: Envs) -> None:
         """Take newly built environments, and bring them to where this collector stands."""
@@ -79,6 +84,17 @@ class Collector:
         self.seconds["env"] += time.perf_counter() - decided
         return steps
 
+    def take_stock(self, ticks: int, discount: float) -> None:
+        """Note what the last `ticks` have shown of the environment."""
+        interface, buffer = self.policy.model.interface, self.buffer
+        if not interface.masked:
+            masks = buffer.columns["mask"].take(range(buffer.tick - ticks, buffer.tick + 1), 0, mode="wrap")
+            interface.masked = not (masks == interface.actions.full_mask).all()
+        if interface.listed and not interface.two_players and not self.no_ops.ruled_out:
+            self.no_ops.watch(buffer.latest(ticks))
+            if self.no_ops.ruled_out or self.no_ops.repeats >= LEAST_REPEATS:  # a loaded model keeps what it knew
+                interface.stuck_above = self.no_ops.stuck_above(discount)
+
     def metrics(self) -> dict[str, float]:
         """Of all ranks, with the times of this one."""
         scores, episodes, steps = zip(*ranks.gather((self.scores, self.episodes, self.steps)), strict=True)
@@ -93,6 +109,8 @@ class Collector:
             "episodes": self.episodes,
             "scores": list(self.scores),
             "seconds": self.seconds,
+            "largest": self.buffer.largest,
+            "no_ops": astuple(self.no_ops),
         }
         arrays = {"live": self.live, "seeds": self.seeds, "returns": self.returns}
         arrays["actions"] = np.frombuffer(b"".join(self.actions), np.uint8)
@@ -101,6 +119,9 @@ class Collector:
     def restore(self, values: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         self.steps, self.episodes, self.seconds = values["steps"], values["episodes"], values["seconds"]
         self.scores.extend(values["scores"])
+        self.no_ops = NoOps(*values["no_ops"])
+        for signal in self.buffer.largest:
+            self.buffer.note(signal, np.ravel(values["largest"].get(signal, self.buffer.columns[signal])))
         self.live, self.seeds, self.returns = arrays["live"], arrays["seeds"], arrays["returns"]
         self.actions = [bytearray(part) for part in np.split(arrays["actions"], arrays["action_ends"][:-1])]
         self._started = True

@@ -32,8 +32,15 @@ class CostWatch:
             "length": np.zeros(2),  # of the latest episodes of each kind
         }
 
-    def idle_because(self) -> str | None:
-        return None if self.multiplier.weight.any() else "No episode has ended, so the cost limit has had no effect."
+    def unmet(self) -> str | None:
+        """What the user must know once the budget is spent."""
+        assert self.config.cost_limit is not None
+        weight, limit = self.multiplier.weight, at(self.config.cost_limit, 1.0)
+        if not weight.any():
+            return "No episode has ended, so the cost limit has had no effect."
+        cost = self.multiplier.recent[DEPLOYED if weight[DEPLOYED] else EXPLORING].item()
+        over = f"Training ended over its cost limit: the latest episodes cost {cost:.5g}, and the limit is {limit:.5g}."
+        return over if cost > limit else None
 
     def watch(self, fresh: GameSegment, steps: int, remaining: int, budget: int) -> tuple[int, dict[str, float]]:
         """Take in a round that brought the model to `steps`. Returns the steps of all ranks' checks, and metrics."""

@@ -41,8 +41,9 @@ class DatasetRecorder:
             arrays[nested.dotted(("next_observation", *leaf.path))] = seen[str(index)][after]
         for path, column in self.interface.actions.columns(seen["action"][after]).items():
             arrays[nested.dotted(("action", *path))] = column
-        if self.interface.masked:
-            arrays["action_mask"] = seen["mask"][before][:, self.interface.actions.full_mask]
+        mask = seen["mask"][before][:, self.interface.actions.mask_columns]
+        if self.interface.masked or not mask.all():
+            arrays["action_mask"] = mask
         return arrays
 
 
@@ -53,16 +54,22 @@ def save_dataset(path: PathLike, arrays: Arrays) -> None:
 
 
 def load_dataset(path: PathLike) -> Arrays:
-    """The arrays that `Agent.collect_data` wrote, checked."""
+    """The arrays that `Agent.collect_data` wrote, checked. They may have been edited, and saved again by NumPy."""
     path = storage.existing_file(path, "dataset")
     try:
         with open(path, "rb") as handle, np.lib.npyio.NpzFile(handle) as file:
-            storage.check_format(path, "dataset", str(file.get("format", "")), str(file.get("version", "")))
+            if "format" in file or set(ALWAYS_PRESENT) - set(file):
+                storage.check_format(path, "dataset", str(file.get("format", "")), str(file.get("version", "")))
             arrays = {name: file[name] for name in file if name not in ("format", "version")}
     except FileError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
         raise FileError(f"{path} is cut off, damaged or not a zero dataset ({error}).") from None
-    if set(ALWAYS_PRESENT) - set(arrays) or len({array.shape[:1] for array in arrays.values()}) != 1:
-        raise FileError(f"{path} is damaged: a column is missing, or they differ in length.")
+    if missing := sorted(set(ALWAYS_PRESENT) - set(arrays)):
+        raise FileError(f"{path} is damaged: it lacks {', '.join(missing)}.")
+    for name, array in arrays.items():
+        if array.shape[:1] != arrays["reward"].shape[:1]:
+            raise FileError(
+                f"{path} is damaged: {name} has the shape {array.shape}, and reward {arrays['reward'].shape}."
+            )
     return arrays

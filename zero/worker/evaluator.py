@@ -23,6 +23,11 @@ class Evaluation:
     costs: np.ndarray  # sums of info["cost"]
     cut: np.ndarray  # whether the episode was still going at `eval_max_steps`
     seats: np.ndarray | None = None  # in a game of two players: 0 where the agent was the first, and else 1
+    cost_limit: float | None = None
+
+    @property
+    def over_limit(self) -> bool:
+        return self.cost_limit is not None and bool(self.costs.mean() > self.cost_limit)
 
     @property
     def record(self) -> tuple[int, int, int]:
@@ -54,6 +59,8 @@ class Evaluation:
         )
         if self.costs.any():
             text += f"; mean cost {self.costs.mean():.5g}"
+        if self.over_limit:
+            text += f", over the limit of {self.cost_limit:.5g}"
         for seat, name in enumerate(() if self.seats is None else ("first", "second")):
             won, drawn, lost = replace(self, returns=self.returns[self.seats == seat]).record
             text += f"; as the {name} player {won} won, {drawn} drawn, {lost} lost"
@@ -87,7 +94,7 @@ def evaluate(
             context.step[live] = result.lengths[episode[live]]
             moved = context[live]
             policy.act(moved, outcome.percept[~outcome.ended], None)
-            context.memory[live], context.action[live], orders[live] = moved.memory, moved.action, STEP
+            context[live], orders[live] = moved, STEP
         episode[ended] = begun + np.arange(len(ended))
         orders[ended] = np.where(episode[ended] < episodes, seed + episode[ended], WAIT)
         begun += len(ended)

@@ -15,16 +15,41 @@ GPU_WEIGHTS = 1_000_000
 
 
 def device_for(model: Model, config: Config) -> torch.device:
-    """Without an index, each rank of a machine takes a GPU of its own."""
+    """Without an index, a GPU that the user has chosen is used, and else each rank of a machine takes its own."""
     name = config.device
     if name == "auto":
         name = "cuda" if _weights(model) > GPU_WEIGHTS and torch.cuda.is_available() else "cpu"
     if name == "cuda" and ranks.launched() > 1:
-        name = f"cuda:{ranks.on_this_machine()[0]}"
+        chosen = torch.cuda.is_initialized() and (ranks.grouped() or torch.cuda.current_device())
+        name = "cuda" if chosen else f"cuda:{ranks.on_this_machine()[0]}"
     try:
-        return torch.zeros(1, device=name).device
+        return torch.zeros(1, dtype=torch.float32, device=name).device
     except (AssertionError, ImportError, RuntimeError) as error:
         raise ConfigError(f"Setting device: torch cannot use {name!r} ({str(error)[:200]}).") from None
+
+
+def usable_here(model: Model, stored: Config) -> Config:
+    """The settings of a run from another machine, without a device that this one lacks."""
+    try:
+        device_for(model, stored)
+    except ConfigError:
+        return stored.model_copy(update={"device": "auto"})
+    return stored
+
+
+def place(model: Model, device: torch.device) -> None:
+    """Its float64 buffers hold statistics that are worked out on the CPU, and Apple's MPS has no such type."""
+    kept = [
+        (module, name, buffer)
+        for module in model.modules()
+        for name, buffer in module.named_buffers(recurse=False)
+        if buffer.dtype == torch.float64
+    ]
+    for module, name, _ in kept:
+        setattr(module, name, None)
+    model.to(device)
+    for module, name, buffer in kept:
+        setattr(module, name, buffer)
 
 
 def threads_for(model: Model, config: Config) -> int:

@@ -2,9 +2,7 @@
 
 import os
 import random
-import signal
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -40,36 +38,32 @@ def denormals_flushed() -> Iterator[None]:
         torch.set_flush_denormal(before)
 
 
-@contextmanager
-def global_randomness_kept() -> Iterator[None]:
-    """Many environments draw from the global generators, and so share them with the ones in training."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
+class GlobalRandomness:
+    """The state of `random` and `numpy.random`, which many environments draw from, and of torch's generator."""
+
+    def __init__(self) -> None:
+        self._states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+
+    def swap(self) -> None:
+        """Put this state in place of the present one, and keep that."""
+        (python, numpy, of_torch), self._states = self._states, GlobalRandomness()._states
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(of_torch)
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        self.swap()
+        try:
             yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
+        finally:
+            self.swap()
 
 
 @contextmanager
-def deferred_signals() -> Iterator[list[int]]:
-    """Hold Ctrl-C and SIGTERM back in the yielded list until the block ends. A second Ctrl-C does not wait."""
-    caught: list[int] = []
-
-    def hold(number: int, frame: object) -> None:
-        if caught and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        caught.append(number)
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {n: signal.signal(n, hold) for n in numbers if signal.getsignal(n) not in (None, signal.SIG_IGN)}
+def global_randomness_kept() -> Iterator[GlobalRandomness]:
+    kept = GlobalRandomness()
     try:
-        yield caught
+        yield kept
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-    if caught and before[signal.Signals(caught[0])] == signal.SIG_DFL:
-        raise SystemExit(128 + caught[0])  # the default action would skip the caller's clean-up
-    if caught:
-        signal.raise_signal(caught[0])
+        kept.swap()

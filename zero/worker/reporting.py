@@ -14,6 +14,7 @@ COLUMNS = (
     *("steps", "episodes", "score", "eval_score", "steps_per_second"),
     *("loss/policy", "loss/value", "loss/reward", "loss/termination", "loss/next_state", "loss/legal"),
     *("loss/imagined", "loss/turn", "loss/chance", "loss/afterstate", "loss/cost", "loss/cost_value"),
+    *("loss/q", "loss/cost_q", "model_trust"),
     *("cost", "deployed_cost", "eval_cost", "cost_limit", "multiplier", "temperature"),
     *("entropy", "kl", "clip_fraction", "explained_variance", "gradient_norm", "learning_rate"),
     *("seconds/env", "seconds/act", "seconds/learn", "seconds/eval", "seconds/checkpoint"),

@@ -1,13 +1,15 @@
 """The directory of a run, and its checkpoints."""
 
+import errno
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from zero import storage
 from zero.errors import FileError
@@ -17,6 +19,7 @@ if TYPE_CHECKING:  # plots read runs, and need no torch
     from zero.replay.buffer import ReplayBuffer
 
 Pieces = list[list[int]]  # the first and last tick of each
+STALE_LOCK_SECONDS = 0.2  # enough to find that a marker's process has died
 
 
 class RunDir:
@@ -49,9 +52,8 @@ class RunDir:
     def claimed(self) -> Iterator[None]:
         """Be the only writer."""
         self.state.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
         try:
-            lock.acquire(blocking=False)
+            lock = self._lock()
         except Timeout:
             raise FileError(f"Another process is training in {self.path}.") from None
         try:
@@ -59,9 +61,19 @@ class RunDir:
                 self.refuse_if_used()
             elif self._seen != self._stamp():
                 raise FileError(f"The run in {self.path} has changed since this agent saw it; resume it again.")
+            for name in (self.state, self.latest, self.best):  # what a kill has left
+                _delete(name.parent.glob(f"{storage.PARTIAL}*{name.suffix}"))
             yield
         finally:
             lock.release()
+
+    @contextmanager
+    def copy_for_reading(self) -> Iterator[None]:
+        """For the files that resuming does not need. On Windows a program that has one open must not end the run."""
+        try:
+            yield
+        except PermissionError as error:
+            warnings.warn(f"{error.filename2 or error.filename} is in use, and so is out of date.", stacklevel=3)
 
     def save_replay(self, buffer: ReplayBuffer, rank: int, stored: Pieces) -> Pieces:
         """Write what is new since the pieces `stored`. Returns those that now hold the buffer."""
@@ -80,11 +92,10 @@ class RunDir:
             raise FileError(f"Not every rank's replay is in {self.path}. All machines must share that directory.")
         storage.write(self.state, "checkpoint", header, arrays)
         self._seen = self._stamp()
-        for file in set(self.state.parent.glob("*replay-*")) - needed:
-            file.unlink()
+        _delete(set(self.state.parent.glob("*replay-*")) - needed)
 
     def save_settings(self, settings: dict[str, Any]) -> None:
-        with storage.replacing(self.settings) as partial:
+        with self.copy_for_reading(), storage.replacing(self.settings) as partial:
             partial.write_text(json.dumps(settings, indent=2) + "\n")
 
     def read_state(self) -> tuple[dict[str, Any], Arrays]:
@@ -100,9 +111,25 @@ class RunDir:
                 column[(first + np.arange(len(columns[name]))) % buffer.size] = columns[name]
             buffer.tick = last
 
+    def _lock(self) -> BaseFileLock:
+        try:
+            (lock := FileLock(self.path / ".lock")).acquire(blocking=False)
+            return lock
+        except OSError as error:
+            if error.errno not in (errno.ENOLCK, errno.ENOTSUP, errno.EINVAL):  # network file systems without flock
+                raise
+        (marker := SoftFileLock(self.path / ".lock-marker")).acquire(timeout=STALE_LOCK_SECONDS)
+        return marker
+
     def _piece(self, rank: int, first: int, last: int) -> Path:
         return self.state.with_name(f"rank{rank}-" * bool(rank) + f"replay-{first:d}-{last:d}.safetensors")
 
     def _stamp(self) -> tuple[int, int] | None:
         status = self.state.stat() if self.state.exists() else None
         return status and (status.st_ino, status.st_mtime_ns)
+
+
+def _delete(files: Iterable[Path]) -> None:
+    for file in files:
+        with suppress(PermissionError):  # it is open on Windows, and will go another time
+            file.unlink(missing_ok=True)

@@ -10,17 +10,20 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from zero import ranks, storage
+from zero.env.identity import Identity
+from zero.env.wrappers import seed_global_generators
 from zero.errors import EnvError, NonFiniteError
 from zero.model.file import ModelRecord
-from zero.ops.schedule import at
+from zero.model.precision import default_dtype, no_tf32
 from zero.policy.learner import Learner
 from zero.presets import flatten
 from zero.worker.checkpoint import Checkpoints
 from zero.worker.collector import Collector
 from zero.worker.costs import CostWatch
-from zero.worker.process import deferred_signals, denormals_flushed
+from zero.worker.process import denormals_flushed, global_randomness_kept
 from zero.worker.reporting import MetricFiles, Progress, Report
 from zero.worker.run_dir import RunDir
+from zero.worker.signals import Signals, deferred_signals
 from zero.worker.task import Task
 
 Callback = Callable[[Report], object]
@@ -28,6 +31,8 @@ EVALUATIONS_PER_BUDGET = 5
 EVALUATION_SEED = 500_000
 OF_ONE_RANK = ("threads", "env_workers", "device")  # all other settings must be the same on every rank
 LOG_EVERY = 1000  # steps, or a hundredth of a small budget
+ENDLESS_EVALUATION_SHARE = 0.05  # of the budget, for one evaluation of an environment that has never ended an episode
+LEAST_REPLAY = 4000  # steps; on fewer, a model that has come without its replay would forget what it knows
 
 
 @dataclass
@@ -42,6 +47,8 @@ class Schedule:
     saved: int = 0
     best_score: float = -math.inf
     logged_bytes: int = 0
+    identity: Identity = field(default_factory=dict)  # of the environment, if a callable builds it
+    early_outputs: list[str] = field(default_factory=list)  # the files that the script wrote before it first trained
 
 
 class Trainer:
@@ -49,7 +56,7 @@ class Trainer:
 
     def __init__(self, record: ModelRecord, task: Task, collector: Collector, learner: Learner, run: RunDir | None):
         self.record, self.task, self.collector, self.learner, self.run = record, task, collector, learner, run
-        self.config, self.schedule = record.config, Schedule()
+        self.config, self.schedule = record.config, Schedule(identity=task.probe.identity)
         collector.seconds |= {"learn": 0.0, "eval": 0.0, "checkpoint": 0.0}
         multiplier = record.model.multiplier
         self.costs = None if multiplier is None else CostWatch(task, multiplier)
@@ -58,39 +65,55 @@ class Trainer:
         self._checkpoints = Checkpoints(run, collector, learner, own) if run else None
         self._close_envs: Callable[[], object] | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy is as after `close`."""
+        return vars(self) | {"_close_envs": None}
+
     @property
     def remaining(self) -> int:
         return self.schedule.start + self.schedule.budget - self.record.steps
 
     def train(self, steps: int | None, callback: Callback | None, show_progress: bool) -> None:
         """Begin a budget of `steps`, or go on with the last."""
-        schedule, leads = self.schedule, ranks.own() == 0
+        schedule, leads, device = self.schedule, ranks.own() == 0, self.record.model.device
         with ExitStack() as stack:
-            signals = stack.enter_context(deferred_signals())
-            stack.enter_context(ranks.together(self.record.model.device))
+            users_randomness = stack.enter_context(global_randomness_kept())
+            users_dtype = stack.enter_context(default_dtype())
+            stack.enter_context(no_tf32(device))
+            stack.enter_context(ranks.together(device))
             if steps is not None:
                 schedule.budget, schedule.start = steps, self.record.steps
             self._join_ranks()
             stack.enter_context(self._envs())
+            signals = stack.enter_context(deferred_signals())
             files = self._open_run(self.run, stack) if self.run else None
             done = schedule.budget - self.remaining
             bar = stack.enter_context(closing(Progress(done, schedule.budget, show_progress and leads)))
             stopped = False
             while self.remaining > 0 and not stopped:
-                self._collect()
-                stopped = bool(signals)
+                if schedule.round_ticks < self.config.learn.rollout:
+                    with self._saved_on_failure(signals):
+                        self._collect()
+                stopped = bool(signals.caught)
                 if schedule.round_ticks == self.config.learn.rollout or self.remaining <= 0:
-                    report = self._end_round(files)
+                    report = self._end_round(files, signals)
                     bar.update(report.steps - schedule.start, report.metrics.get("score"))
                     if callback:
-                        callback(report)
-                    stopped = report.stopped or bool(signals)
+                        with self._saved_on_failure(signals), users_randomness.in_place(), default_dtype(users_dtype):
+                            callback(report)
+                    stopped = report.stopped or bool(signals.caught)
                 stopped = any(ranks.gather(stopped))
                 if self.remaining > 0 and self.record.steps - schedule.saved >= self.config.checkpoint_every:
                     self.checkpoint()
             self.checkpoint()
-        if self.remaining <= 0 and (unmet := self.learner.idle_because() or (self.costs and self.costs.idle_because())):
+        if self.remaining <= 0 and (unmet := self.learner.idle_because() or (self.costs and self.costs.unmet())):
             warnings.warn(unmet, stacklevel=3)
+
+    def evaluation_limit(self, episodes: int) -> int | None:
+        """Where to cut that many episodes, so that an environment which never ends them costs little."""
+        if self.collector.episodes or self.task.probe.has_time_limit or "eval_max_steps" in self.record.overrides:
+            return None
+        return min(math.ceil(ENDLESS_EVALUATION_SHARE * self.schedule.budget / episodes), self.config.eval_max_steps)
 
     def checkpoint(self) -> None:
         self.schedule.saved = self.record.steps
@@ -115,7 +138,7 @@ class Trainer:
         settings = {name: value for name, value in flatten(self.config) if name not in OF_ONE_RANK}
         plan = {"the budget": self.schedule.budget, "the step": self.record.steps, "having a run_dir": bool(self.run)}
         ranks.agree(settings | plan)
-        ranks.copy_first(self.learner.shared_tensors())
+        ranks.copy_first(self.learner.shared_tensors(), self.record.model.device)
 
     def _collect(self) -> None:
         """One tick. Several ranks wait for each other only once they have played all that a round is sure to need."""
@@ -134,12 +157,27 @@ class Trainer:
                 self._close_envs = weakref.finalize(self, envs.close)
                 self.collector.attach(envs)
             self.collector.refresh()
+            seed_global_generators(hash((self.record.seed, self.record.steps, ranks.own())))  # for any rare draws
             yield
         except BaseException as error:
             self.close()
             if isinstance(error, NonFiniteError | EnvError):
                 error.args = (f"At step {self.record.steps:,}: {error}",)
             raise
+
+    @contextmanager
+    def _saved_on_failure(self, signals: Signals) -> Iterator[None]:
+        """Around the user's code. The state is whole while that runs, but other ranks could not join in saving it."""
+        signals.interruptible = True
+        try:
+            yield
+        except BaseException:
+            signals.interruptible = False
+            if ranks.count() == 1:
+                self.checkpoint()
+            raise
+        finally:
+            signals.interruptible = False
 
     def _open_run(self, run: RunDir, stack: ExitStack) -> MetricFiles | None:
         """Rank 0 alone holds the directory, and logs."""
@@ -149,16 +187,20 @@ class Trainer:
         self.checkpoint()  # first, so that a directory with any file of a run can be resumed
         if ranks.own():
             return None
-        run.save_settings({"env": self.record.env_id, "seed": self.record.seed, "config": self.config.model_dump()})
+        settings = {"env": self.record.env_id, "seed": self.record.seed, "config": self.config.model_dump()}
+        run.save_settings(settings | {"identity": self.schedule.identity})
         return stack.enter_context(closing(MetricFiles(run, self.schedule.logged_bytes, self.record.steps)))
 
-    def _end_round(self, files: MetricFiles | None) -> Report:
-        collector, schedule, metrics = self.collector, self.schedule, self._watch_costs()
+    def _end_round(self, files: MetricFiles | None, signals: Signals) -> Report:
+        collector, schedule = self.collector, self.schedule
+        collector.take_stock(schedule.round_ticks, self.config.discount)
+        with self._saved_on_failure(signals):
+            metrics = self._watch_costs()
         steps = self.record.steps
         began, ticks = max(schedule.round_start - schedule.start, 0), schedule.round_ticks
         schedule.round_start, schedule.round_ticks = steps, 0
         with self._timed("learn"), denormals_flushed():
-            metrics |= self.learner.learn(collector.buffer, ticks, began / schedule.budget)
+            metrics |= self.learner.learn(collector.buffer, ticks, began / schedule.budget, self._rate_share())
             collector.refresh()
 
         def due(every: int) -> bool:
@@ -168,7 +210,8 @@ class Trainer:
         if every is None:
             every = math.ceil(schedule.budget / EVALUATIONS_PER_BUDGET) if self.run else 0
         if every and due(every):
-            metrics |= self._evaluate()
+            with self._saved_on_failure(signals):
+                metrics |= self._evaluate()
         metrics |= collector.metrics()
         if "eval_score" in metrics and self.task.interface.two_players:
             metrics["score"] = metrics["eval_score"]
@@ -177,6 +220,14 @@ class Trainer:
             files.write(report)
             schedule.logged_bytes = files.size
         return report
+
+    def _rate_share(self) -> float:
+        """Of the learning rate: 1 for a new model. A trained one moves less, the smaller the budget is beside all its
+        steps, as in an inverse square root schedule; and less still until it has enough to replay.
+        """
+        schedule, collected = self.schedule, sum(ranks.gather(self.collector.steps))
+        replayable = min(collected / min(self.record.steps, LEAST_REPLAY), 1.0)
+        return replayable * math.sqrt(schedule.budget / (schedule.start + schedule.budget))
 
     def _watch_costs(self) -> dict[str, float]:
         if not self.costs:
@@ -190,15 +241,14 @@ class Trainer:
 
     def _evaluate(self) -> dict[str, float]:
         """A model that breaks the final cost limit is never the best."""
-        limit = self.config.constraint.cost_limit
+        episodes = self.config.eval_episodes
         with self._timed("eval"):
-            result = self.task.evaluate(None, self.config.eval_episodes, EVALUATION_SEED)
-        cost = float(result.costs.mean())
-        best = result.mean >= self.schedule.best_score and (limit is None or cost <= at(limit, 1.0))
-        if best and self.run and ranks.own() == 0:
+            result = self.task.evaluate(None, episodes, EVALUATION_SEED, max_steps=self.evaluation_limit(episodes))
+        if result.mean >= self.schedule.best_score and not result.over_limit and self.run and ranks.own() == 0:
             self.schedule.best_score = result.mean
-            self.record.save(self.run.best)
-        return {"eval_score": result.mean} | ({} if limit is None else {"eval_cost": cost})
+            with self.run.copy_for_reading():
+                self.record.save(self.run.best)
+        return {"eval_score": result.mean} | ({"eval_cost": float(result.costs.mean())} if self.costs else {})
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:

@@ -48,9 +48,13 @@ class OpenSpielGame(Game):
         self.board_space = spaces.Box(-np.inf, np.inf, self._board.shape, np.float32)
         self.channels = "first" if game.observation_tensor_layout() == pyspiel.TensorLayout.CHW else "last"
         self.max_moves = game.max_game_length()
-        self._chancy = kind.chance_mode != Kind.ChanceMode.DETERMINISTIC
+        # Chess960 says that it is deterministic, but chance sets up its board.
+        self._chancy = kind.chance_mode != Kind.ChanceMode.DETERMINISTIC or game.new_initial_state().is_chance_node()
         self._pays_early = kind.reward_model != Kind.RewardModel.TERMINAL
         self._open = kind.information == Kind.Information.PERFECT_INFORMATION
+
+    def __reduce__(self) -> tuple[type, tuple[pyspiel.Game]]:
+        return type(self), (self.game,)
 
     @property
     def uncertainty(self) -> str | None:
