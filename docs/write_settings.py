@@ -37,9 +37,10 @@ These change the defaults above. The last two rows come first where they apply, 
 SIZES = """
 ## Sizes
 
-Where `unizero` has [critics](unizero.md) in search mode, its spaces change the defaults further. Your settings still
-come last. Of an image, the replay keeps 1 GB, within 20,000 and 200,000 steps. The warm-up is 300 steps for each
-continuous dimension, up to 2,500, and a vector of over 48 features has a width of 128.
+Where `unizero` or `efficientzero` has [critics](unizero.md) in search mode, its spaces change the defaults further.
+Your settings still come last. Of an image, the replay keeps 1 GB, within 20,000 and 200,000 steps. The warm-up is 1,000
+steps for each continuous dimension, up to 2,500, and a vector of over 48 features has a width of 128. With over 512
+discrete choices every algorithm's `replay.ratio` falls in proportion, to an eighth at the least.
 
 | For example | Settings |
 |---|---|

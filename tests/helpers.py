@@ -27,6 +27,9 @@ def small_config(algo, config=None, env=None):
     two_players = isinstance(env, str) and ":" in env
     if algo == "unizero" and not (in_ppo_mode(algo, config) or two_players) and merged["model"].get("critics") != 0:
         merged = merge({"critic.warmup": 0, "model.critics": 2}, merged)  # whatever the spaces, so that they are tested
+    if algo == "efficientzero" and not (in_ppo_mode(algo, config) or two_players):
+        critics = merged["model"].get("critics", 0)
+        merged = merge({"model.critics": 0} | ({"critic.warmup": 0} if critics else {}), merged)
     return merged
 
 

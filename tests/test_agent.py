@@ -57,7 +57,7 @@ print([play(actor, gymnasium.make({env_id!r}), seed)[1] for seed in range(7, 11)
 
 def test_a_batch_of_uneven_episodes_plays_as_each_does_alone(algo):
     agent = small(Corridor, algo, {"num_envs": 1})
-    scramble(agent.model)
+    scramble(agent.model, seed=1)
     together = agent.evaluate(23, seed=5)
     alone = [play(agent.actor(), Corridor(), seed) for seed in range(5, 28)]
     assert len(set(together.lengths)) > 2
@@ -82,7 +82,7 @@ def test_the_callback_reads_metrics_and_stops_and_no_file_is_written(algo):
     assert 1000 <= agent.steps < 1004
     assert reports[-1].metrics["learning_rate"] < 0.15 * reports[0].metrics["learning_rate"]
     agent.train(100, lambda report: reports.append(report) or report.stop())
-    assert reports[-1].metrics["learning_rate"] == reports[0].metrics["learning_rate"]
+    assert reports[-1].metrics["learning_rate"] == pytest.approx(0.3 * reports[0].metrics["learning_rate"], rel=0.01)
     assert not list(Path().iterdir())
 
 
@@ -97,8 +97,7 @@ def test_an_actor_names_bad_input():
     observation, info = Corridor().reset(seed=0)
     with pytest.raises(EnvError, match="pass the info"):
         actor.act(observation)
-    with pytest.raises(EnvError, match="pass the info"):
-        actor.act(observation, {})
+    assert actor.act(observation, {}) in range(3)  # an info without a mask allows every action
     with pytest.raises(EnvError, match="observation alone"):
         actor.act((observation, info))
     with pytest.raises(EnvError, match="shape"):

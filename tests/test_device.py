@@ -1,6 +1,7 @@
 """The path of an accelerator. All of it but CUDA's own calls also runs on the CPU."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,14 +10,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import zero
 from tests.envs import Corridor, Slide
-from tests.helpers import collect, learn, same_weights, scramble, small
+from tests.helpers import collect, learn, play, same_weights, scramble, small
 from tests.test_cache import mixed
 from tests.test_family import NIM
+from zero import storage
 from zero.model import staged
 from zero.model.base import Model
-from zero.model.precision import mixed_precision
+from zero.model.precision import dtype_on, mixed_precision, no_tf32, tensor_on
 from zero.policy.sequences import Minibatch
-from zero.worker.placement import device_for
+from zero.worker.placement import device_for, place
 
 GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))
 LIMITED = {"constraint.cost_limit": 1}
@@ -129,6 +131,44 @@ def test_auto_takes_a_gpu_for_a_large_model(width, gpu, ranks, device, monkeypat
     agent, asked = zero.Agent(Corridor, config={"model.width": width}), []
     monkeypatch.setenv("WORLD_SIZE", str(ranks)), monkeypatch.setenv("LOCAL_RANK", str(ranks - 1))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: gpu)
-    monkeypatch.setattr(torch, "zeros", lambda _, device: asked.append(device) or torch.ones(1))
+    monkeypatch.setattr(torch, "zeros", lambda _, dtype, device: asked.append(device) or torch.ones(1))
     device_for(agent.model, agent.config)
     assert asked == [device]
+
+
+def test_agents_act_in_several_threads_at_once(accelerate):
+    agents = [small(Slide, algo, accelerate()) for algo in ("unizero", "muzero", "unizero_ppo")]
+    for agent in agents:
+        scramble(agent.model)
+
+    def episodes(agent):
+        return np.concatenate([play(agent.actor(), Slide(), seed)[0] for seed in range(4)])
+
+    with ThreadPoolExecutor(6) as pool:
+        together = list(pool.map(episodes, agents * 2))
+    for found, agent in zip(together, agents * 2, strict=True):
+        np.testing.assert_allclose(found, episodes(agent), atol=1e-5)
+
+
+def test_a_run_from_a_gpu_that_this_machine_lacks_resumes():
+    small(Corridor, "dqn", run_dir="run").train(300, lambda report: report.stop())
+    header, arrays = storage.read(state := "run/checkpoint/state.safetensors", "checkpoint")
+    header["config"]["device"] = "cuda:99"
+    storage.write(state, "checkpoint", header, arrays)
+    assert zero.Agent.resume("run", Corridor).train().steps >= 300
+
+
+def test_a_device_is_given_no_float64_that_apples_lacks():
+    model = small(Slide, "unizero").model
+    place(model, torch.device("meta"))
+    assert {tensor.is_meta for tensor in model.state_dict().values() if tensor.dtype == torch.float64} == {False}
+    assert model.device.type == "meta" and dtype_on(torch.device("mps"), np.dtype(np.float64)) == np.float32
+    assert tensor_on(torch.device("cpu"), np.zeros(1)).dtype == torch.float64
+
+
+def test_tf32_is_off_while_zero_computes_and_the_users_choice_afterwards():
+    backends = torch.backends.cudnn.conv, torch.backends.cuda.matmul
+    before = [backend.fp32_precision for backend in backends]
+    with no_tf32(torch.device("cuda")):
+        assert [backend.fp32_precision for backend in backends] == ["ieee"] * 2
+    assert [backend.fp32_precision for backend in backends] == before != ["ieee"] * 2

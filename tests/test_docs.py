@@ -32,6 +32,7 @@ def short_budgets(monkeypatch):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_the_python_examples_run(page, short_budgets):
+    assert not re.search(r"\b(from|import) (zoo|tests|benchmarks)\b", page.read_text("utf-8")), "only zero is installed"
     exec("\n".join(blocks(page, "python")), {})
     if page.name == "agent.md":
         without = "import sys; sys.modules.update(torch=None, zero=None)\n"

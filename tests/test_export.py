@@ -63,6 +63,7 @@ def assert_acts_alike(agent, episodes=3, steps=8, **options):
         (Slide, "unizero", {}),
         (mixed, "unizero", {"search.rule": "puct"}),
         (Slide, "efficientzero", {"model.value_prefix": 2}),
+        (Slide, "efficientzero", {"model.critics": 1}),
         (Corridor, "stochastic_muzero", {}),
         (NIM, "muzero", {}),
         (Corridor, "dqn", {}),

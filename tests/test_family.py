@@ -67,8 +67,7 @@ def test_a_recurrent_model_from_ppo_mode_can_plan_and_go_on_by_search():
 
 
 def test_efficientzero_with_its_extras_off_is_muzero():
-    extras = {"priority": 0, "stale_after": None, "search_value_after": None, "augment": False}
-    off = {"model.value_prefix": 0, "learn.latent_coef": 0, "replay": extras}
+    off = {"model.value_prefix": 0, "replay": {"priority": 0, "stale_after": None, "search_value_after": None}}
     plain, stripped, full = (
         small(Corridor, algo, config).train(150, progress=False)
         for algo, config in (("muzero", None), ("efficientzero", off), ("efficientzero", {"model.value_prefix": 0}))
@@ -83,8 +82,9 @@ def test_sampling_every_action_is_the_full_search(algo, drawn, simulations, monk
 
     def search(sampled):
         monkeypatch.setattr("zero.env.interface.MAX_ENUMERATED", 0 if sampled else 3)
-        config = {"search": {"simulations": simulations[sampled], "candidates": len(drawn), "prior_weight": 1}}
+        config = {"search": {"simulations": simulations[sampled], "prior_weight": 1}}
         config["model.critics"] = 0  # with critics, only the root samples
+        config["search"] |= {"candidates": len(drawn)} if sampled else {}
         agent = small(
             lambda: OneStep(Corridor().observation_space, Corridor().action_space, lambda *_: 0), algo, config
         )
@@ -95,7 +95,7 @@ def test_sampling_every_action_is_the_full_search(algo, drawn, simulations, monk
         percept, rng = model.interface.empty(5), np.random.default_rng(0)
         percept.observation[0][:] = rng.normal(size=(5, 2))
         assert policy.sampled == sampled
-        return policy.search(policy.look(Context.start(model, 5), percept, rng), percept.mask, rng, explore=False)
+        return policy.search(policy.look(Context.start(model, 5), percept, rng), percept.mask, None, explore=False)
 
     full, sampled = search(False), search(True)
     assert sampled.policy @ np.eye(3)[drawn] == pytest.approx(full.policy, abs=1e-4)
@@ -199,7 +199,7 @@ def test_puct_explores_by_drawing_from_its_visits():
         ("pettingzoo:classic/rps-v2", "alphazero", {}, "hidden information"),
         (NIM, "alphazero", {"observation.drop": "moves"}, "cannot name it"),
         (Corridor, "muzero", {"replay.span": 1}, "replay.span=1"),
-        (Corridor, "muzero", {"model.chance_outcomes": 4}, "latent_coef must be above 0"),
+        (Corridor, "stochastic_muzero", {"learn.latent_coef": 0}, "latent_coef must be above 0"),
         (NIM, "alphazero", {"learn.model_coef": 2}, "needs a learned model"),
         (NIM, "unizero", {"model.context": 2}, "context must be 1"),
         (Corridor, "unizero", {"model.value_prefix": 2}, "belongs to the recurrent model"),

@@ -114,17 +114,8 @@ def test_goal_functions_get_batches_only_if_they_can_take_them():
 
 
 def test_an_environment_that_breaks_the_convention_is_refused():
-    class Unending(gym.Env):
-        observation_space, action_space = Reach.observation_space, Reach.action_space
-        reset, compute_reward = lambda *_, **__: Reach().reset(), Reach.compute_reward
-
-        def step(self, action):
-            return Reach().reset()[0], 0, False, False, {"effort": 0.0}
-
     with pytest.raises(EnvError, match="must define compute_reward too"):
         small(lambda: gym.wrappers.TransformReward(Reach(), lambda r: 2 * r), "sac", RELABELLED).train(200)
-    with pytest.raises(ConfigError, match="compute_terminated"):
-        zero.Agent(Unending, "sac", config=RELABELLED)
     with pytest.raises(ConfigError, match="real numbers"):
         zero.Agent(BitFlipping, "dqn", config=RELABELLED | {"hindsight.noise": 0.1})
     with pytest.raises(ConfigError, match="reanalyse must be 1"):

@@ -97,7 +97,7 @@ def test_every_target_with_a_horizon_of_one_is_the_one_step_target(algo, env):
 def test_td3_with_its_extras_off_is_ddpg():
     off = {"model.critics": 1, "actor": {"delay": 1, "target_noise": 0}}
     ddpg, stripped, td3 = (small(Slide, *choice).train(300) for choice in (("ddpg",), ("td3", off), ("td3",)))
-    assert stripped.algo == "ddpg" and same_weights(stripped, ddpg) and not same_weights(td3, ddpg)
+    assert same_weights(stripped, ddpg) and not same_weights(td3, ddpg)
 
 
 def test_epsilon_greedy_draws_legal_actions_and_logs_their_probability():

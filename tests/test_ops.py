@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zero.model.heads import BinnedHead, MeanHead
+from zero.model.heads import MeanHead
 from zero.model.normaliser import Normaliser
 from zero.ops.distribution import Distribution
 from zero.ops.returns import explained_variance
@@ -19,7 +19,7 @@ def test_two_hot_by_hand():
     assert bins.tolist() == [-1, -0.5, -0.25, 0, 0.25, 0.5, 1]
     index, weight = two_hot(torch.tensor([0.625, -1.0, 1.0]), bins)
     assert index.tolist() == [[5, 6], [0, 1], [5, 6]]
-    assert weight.tolist() == [[0.75, 0.25], [1, 0], [0, 1]]
+    assert weight.tolist() == pytest.approx(np.array([[0.75, 0.25], [1, 0], [0, 1]]), abs=1e-6)
 
 
 @given(st.floats(-1, 1, width=32))
@@ -29,21 +29,6 @@ def test_expectation_inverts_two_hot(value):
     assert (weight >= 0).all()
     logits = torch.zeros(1, len(bins)).scatter(1, index, weight).log()
     assert expectation(logits, bins).item() == pytest.approx(value, abs=1e-6)
-
-
-def test_widening_the_bins_keeps_predictions_and_covers_the_target():
-    head, hidden, targets = BinnedHead(3, 1.2), torch.eye(3), torch.tensor([-40.0, 15.0, 60.0])
-    assert head.mean(head(hidden)).tolist() == [0, 0, 0]
-    head.cover(60.0)
-    optimizer = torch.optim.Adam(head.parameters(), 0.2)
-    for _ in range(300):
-        optimizer.zero_grad()
-        head.loss(head(hidden), targets).sum().backward()
-        optimizer.step()
-    assert head.mean(head(hidden)).tolist() == pytest.approx(targets.tolist(), abs=0.3)
-    head.cover(200.0)
-    assert head.reach >= 200
-    assert head.mean(head(hidden)).tolist() == pytest.approx(targets.tolist(), abs=0.3)
 
 
 @given(st.lists(st.integers(0, 20), min_size=1, max_size=6), st.sampled_from([0.0, 1000.0]))

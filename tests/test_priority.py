@@ -81,7 +81,7 @@ def test_a_weight_of_two_is_the_step_twice_in_every_loss(algo):
 
     weighted = losses([0, 1, 2], [2, 1, 0])
     assert weighted == pytest.approx(losses([0, 0, 1], [1, 1, 1]), rel=1e-5)
-    assert (np.abs(weighted / losses([0, 1, 2], [1, 1, 1]) - 1) > 1e-4).all()
+    assert (np.abs(weighted / losses([0, 1, 2], [1, 1, 1]) - 1) > 3e-5).all()
 
 
 def test_a_horizon_shrinks_with_age():

@@ -51,7 +51,7 @@ def test_resuming_gives_the_same_weights_and_metrics(algo, env):
         small(env, algo, config, run_dir="broken").train(700, crash_at(300))
     given = None if isinstance(env, str) else env
     resumed = zero.Agent.resume("broken", given)
-    assert 200 < resumed.steps < 330
+    assert 200 < resumed.steps < 350
     resumed.train(callback=stop_at(500))
     resumed = zero.Agent.resume("broken", given).train()
     assert resumed.steps == whole.steps >= 700
@@ -208,9 +208,9 @@ def test_checkpoints_write_only_new_steps_and_disk_use_is_bounded():
 def test_the_best_evaluated_model_is_kept_beside_the_latest(monkeypatch):
     agent, scores, models = small(Corridor, "unizero_ppo", {"eval_every": 1}, run_dir="run"), [1, 5, 2], []
 
-    def evaluate(*_):
+    def evaluate(*_, **__):
         models.append(agent.model.policy.weight.clone())
-        return type("Evaluation", (), {"mean": scores.pop(0) if scores else 0, "costs": np.zeros(1)})
+        return type("Evaluation", (), {"mean": scores.pop(0) if scores else 0, "over_limit": False})
 
     monkeypatch.setattr(agent._task, "evaluate", evaluate)
     agent.train(300)

@@ -26,6 +26,7 @@ SHARED = {
     "model.heads": 4,
     "model.context": 2,
     "model.predict": "latent",
+    "model.spare_bins": 0,
     "learn.rollout": 12,
     "learn.batch_size": 32,
     "learn.chunk": 4,
@@ -76,6 +77,7 @@ OF_EFFICIENTZERO = {
     "learn.latent_coef": 3.0,
     "replay.importance": 0.2,
     "replay.augment": False,
+    "model.critics": 1,
 }
 # For each algorithm, environment and settings to start from.
 LIMITED, RELABELLED = {"constraint.cost_limit": 2}, {"hindsight.ratio": 0.5}
@@ -110,7 +112,14 @@ SAMPLED_ONLY = {"search.candidates", "replay.entropy_coef"}
 OTHERS = {
     *("eval_with_pure_policy", "eval_every", "eval_episodes", "eval_max_steps", "checkpoint_every"),
     *("device", "threads", "env_workers", "observation.drop", "observation.channels"),
-    *("model.kind", "search.eval_simulations", "eval_opponent", "hindsight.reward_index"),
+    *(
+        "algo",
+        "observation.read_as",
+        "model.kind",
+        "search.eval_simulations",
+        "eval_opponent",
+        "hindsight.reward_index",
+    ),
 }
 
 
@@ -179,7 +188,7 @@ def test_evaluation_and_thread_settings(monkeypatch):
         [],
     )
     evaluate = agent._task.evaluate
-    monkeypatch.setattr(agent._task, "evaluate", lambda *args: episodes.append(args[1]) or evaluate(*args))
+    monkeypatch.setattr(agent._task, "evaluate", lambda *args, **_: episodes.append(args[1]) or evaluate(*args))
     agent.train(400, lambda _: threads.append(torch.get_num_threads()))
     assert episodes == [3, 3, 3] and set(threads) == {3} and torch.get_num_threads() == 1
 
@@ -211,7 +220,7 @@ def test_an_easydict_and_dotted_keys_work():
         ("unizero_ppo", {"collect_with_pure_policy": False}, "contradicts"),
         ("unizero", {"device": "abacus"}, "cannot use 'abacus'"),
         ("unizero", {"env_kwargs": {"scale": object()}}, "callable instead"),
-        ("unizero", {"env_kwargs": {"scale": (3, 3)}}, r"into \[3, 3\]"),
+        ("unizero", {"env_kwargs": {"scale": {3: 3}}}, r"into {'3': 3}"),
         ("unizero", [("discount", 0.9)], "mapping"),
         ("dqn", {"search.simulations": 3}, "algorithms that can plan"),
         ("dqn", {"collect_with_pure_policy": True}, "algorithms that can plan"),
@@ -230,7 +239,8 @@ def test_an_easydict_and_dotted_keys_work():
         ("sac", {"actor.noise": 0.1}, "belongs to ddpg and td3"),
         ("unizero", {"critic.target": "retrace"}, "belongs to dqn, ddpg"),
         ("muzero", {"critic.warmup": 1}, "needs critics"),
-        ("muzero", {"model.critics": 1}, "only unizero has critics"),
+        ("stochastic_muzero", {"model.critics": 1}, "learns from its search"),
+        ("sac", {"algo": "dqn"}, "contradicts the argument"),
         ("unizero_ppo", {"learn.model_share": 0.5}, "belongs to search mode with critics"),
         ("dqn", {"model.critics": 0}, "at least 1"),
         ("unizero_ppo", {"replay.lower_bounds": "episode"}, "belongs to search mode"),

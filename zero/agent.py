@@ -290,7 +290,8 @@ class Agent:
         self._trainer.restore(header, arrays)
         schedule, self._extending = self._trainer.schedule, not asked  # what `resume` adds is no call of the script
         if asked:
-            refuse_other_env(run.path, schedule.identity, self._task.probe.identity)
+            if ranks.own() == 0:  # the others may have environments of their own
+                refuse_other_env(run.path, schedule.identity, self._task.probe.identity)
             self._script = Script([*schedule.script_budgets], schedule.early_outputs)
         else:
             schedule.identity = self._task.probe.identity

@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from zero.agent import Agent
 
 FINAL_SEED = 1_000_000
-# Each has a second reading, in which the mark sets off thousands.
-DOTTED_THOUSANDS, WITH_COMMAS = re.compile(r"[1-9]\d{0,2}\.000"), re.compile(r"[-+]?\d+(,\d+)+")
+# In some countries a dot sets off thousands, and a comma the decimals.
+DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
+AMBIGUOUS = re.compile(rf"{DOTTED_THOUSANDS.pattern}|[-+]?\d+(,\d+)+")
 WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -25,10 +26,6 @@ def literal(text: str) -> Any:
     text = text.strip()
     if text.lower() in WORDS:
         return WORDS[text.lower()]
-    if DOTTED_THOUSANDS.fullmatch(text) or WITH_COMMAS.fullmatch(text):
-        raise click.BadParameter(
-            f"{text!r} is ambiguous. Write a number as 100000 or 0.5, and several as [1, 2] or (1, 2)."
-        )
     try:
         return ast.literal_eval(text)
     except ValueError, SyntaxError, TypeError, MemoryError, RecursionError:
@@ -54,6 +51,8 @@ def _pairs(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -
     for text in texts:
         if "=" not in text:
             raise click.BadParameter(f"{text!r} must have the form name=value.")
+        if AMBIGUOUS.fullmatch(text.split("=", 1)[1].strip()):
+            raise click.BadParameter(f"{text} is ambiguous. Write 100000 or 0.5, and several as [1, 2] or (1, 2).")
     return {name.strip(): literal(value) for name, value in (text.split("=", 1) for text in texts)}
 
 

@@ -71,7 +71,7 @@ def _of_critics(config: Config, amounts: int) -> list[Rule]:
         (not (model.model_free or of_planner), _section(config, "critic"), "it needs critics that learn from replay"),
         (not model.model_free, ["critic.target"], "it belongs to dqn, ddpg, td3 and sac"),
         (of_planner and not amounts, ["actor.temperature", "actor.entropy_target"], "it needs continuous actions"),
-        (model.kind in ("recurrent", "simulator"), ["model.critics"], "of the planners only unizero has critics"),
+        (model.kind == "simulator", ["model.critics"], "it needs a learned model"),
         (not of_planner, ["learn.model_share", "replay.imitation"], "it belongs to search mode with critics"),
     ]
 
@@ -109,6 +109,8 @@ def refuse_contradictions(config: Config, traits: Traits) -> None:
             )
     if model.chance_outcomes and learn.latent_coef == 0:
         raise ConfigError("Chance outcomes are learned from the next latent, so learn.latent_coef must be above 0.")
+    if model.chance_outcomes and model.critics:
+        raise ConfigError("A model with chance outcomes learns from its search, so model.critics must be 0.")
     if model.model_free and not model.critics:
         raise ConfigError("model.critics must be at least 1 for an algorithm that has nothing else to learn from.")
     if two_players and model.critics and not model.model_free:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 CURVE_POINTS = 400
 MAX_ACTIONS_SHOWN = 20
 MAX_LINE_SHOWN = 6
-DEFAULT = "score (faint: while exploring)"
+DEFAULT = "eval_score, or else score"
 PLAIN, CHOSEN = "#9db4cc", "#d9662b"
 # Names come from the user, and a dollar sign in one must not start a formula.
 LITERAL: dict[str, Any] = {"parse_math": False}
@@ -59,11 +59,12 @@ def plot_runs(runs: PathLike | Iterable[PathLike], path: PathLike | None = None,
         if metric == DEFAULT and (curves := [each["score"] for each in group if "score" in each]):
             mean, _, _, steps = _band(curves)
             panels[metric].plot(steps, mean, color=f"C{index}", alpha=0.3, linewidth=1)
+            panels[metric].set_title("Faint: while exploring", loc="right", fontsize=8, color="grey")
     labels = [_label(key, groups) + f" ({len(group)} runs)" * (len(group) > 1) for key, group in groups.items()]
     for text in figure.legend(handles, labels, loc="outside upper left", frameon=False).get_texts():
         text.set(**LITERAL)
     for name, axes in panels.items():
-        axes.set(xlabel="environment steps" * (name == names[-1]), ylabel=name)
+        axes.set(xlabel="environment steps" * (name == names[-1]), ylabel="score" if name == DEFAULT else name)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.3)

@@ -13,10 +13,9 @@ from zero.combinations import idle_settings, refuse_contradictions
 from zero.config import Config
 from zero.errors import ConfigError
 from zero.other_libraries import SYNONYMS, from_lightzero, translated
-from zero.sizes import Traits, critics_for, predicts_vector, sizes_for
+from zero.sizes import Traits, critics_for, predicts_vector, replay_share, sizes_for
 
 Layer = dict[str, Any]
-RECURRENT: Layer = {"model": {"kind": "recurrent"}, "learn": {"chunk": 4, "latent_coef": 0.0}}
 OFF_POLICY: Layer = {
     "discount": 0.99,
     "learn": {"rollout": 8, "learning_rate": 2e-3, "max_grad_norm": 10.0},
@@ -25,7 +24,8 @@ OFF_POLICY: Layer = {
 PRESETS: dict[str, Layer] = {
     "unizero": {},
     "unizero_ppo": {"collect_with_pure_policy": True},
-    "muzero": RECURRENT,
+    # Without a loss on the next latent, as in the paper, it stalled on some seeds of CartPole and Acrobot.
+    "muzero": {"model": {"kind": "recurrent"}, "learn": {"chunk": 4, "latent_coef": 1.0}},
     "efficientzero": {
         "model": {"kind": "recurrent", "value_prefix": None},
         "learn": {"chunk": 4, "latent_coef": 1.0},
@@ -110,13 +110,16 @@ def defaults(algo: str, asked: Config, traits: Traits | None) -> Layer:
         latent = not (traits and predicts_vector(asked.model, traits))
         layers += [PPO_MODE | {"collect_with_pure_policy": True}, {"learn.latent_coef": 0.3} if latent else {}]
     layers.append(PRESETS[algo])
-    if traits and algo == "unizero" and not ppo_mode:
-        usual = critics_for(traits)
+    if traits and asked.model.kind in ("transformer", "recurrent") and not ppo_mode:
+        usual = critics_for(traits) if algo in ("unizero", "efficientzero") else 0
         if asked.model.critics if "critics" in asked.model.model_fields_set else usual:
-            layers += [WITH_CRITICS, sizes_for(traits, bool(asked.hindsight.ratio)), {"model.critics": usual}]
+            layers += [WITH_CRITICS, sizes_for(traits, asked), {"model.critics": usual}]
             if "simulations" in asked.search.model_fields_set:
                 layers.append({"search.eval_simulations": None})  # the agent plays with as many as it was given
-    return reduce(merge, layers, {})
+    layer = reduce(merge, layers, {})
+    if traits and not ppo_mode and (share := replay_share(traits)) < 1:
+        layer = merge(layer, {"replay.ratio": share * validate(layer).replay.ratio})
+    return layer
 
 
 def resolve(

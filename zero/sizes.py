@@ -1,14 +1,16 @@
 """The defaults that follow from an environment's spaces."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from zero.config import ModelConfig
+from zero.config import Config, ModelConfig
+from zero.ops.action_layout import MANY_LOGITS
 
 REPLAY_BYTES, LEAST_CAPACITY, MOST_CAPACITY = 10**9, 20_000, 200_000
-WARMUP_PER_AMOUNT, MOST_WARMUP = 300, 2500
+WARMUP_PER_AMOUNT, MOST_WARMUP = 1000, 2500
 MAX_PREDICTED_FEATURES = 512  # of a longer vector the model predicts the latent
 WIDE_FEATURES = 48  # a token must hold more than the observation
+LEAST_REPLAY_SHARE = 0.125
 FEW_ACTIONS = 8  # as many as a search has simulations
 
 # Critics read a vector directly, so most of their updates can leave the transformer out. Any other observation needs
@@ -45,6 +47,7 @@ class Traits:
     listed: int  # the actions, where a search has them all; 0 where it samples
     two_players: bool
     images: bool  # whether the built-in encoder reads any
+    logits: int = 0  # the outputs that the discrete choices need
 
 
 def predicts_vector(model: ModelConfig, traits: Traits) -> bool:
@@ -61,8 +64,15 @@ def critics_for(traits: Traits) -> int:
     return 2 if traits.amounts else 1
 
 
-def sizes_for(traits: Traits, relabels: bool) -> dict[str, Any]:
-    """For a planner with critics. Where hindsight `relabels` goals, a stored search is of no use."""
+def replay_share(traits: Traits) -> float:
+    """Of the usual replay ratio. With thousands of choices, their output layers are nearly all the cost of a step."""
+    return 1.0 if traits.listed else max(MANY_LOGITS / max(traits.logits, MANY_LOGITS), LEAST_REPLAY_SHARE)
+
+
+def sizes_for(traits: Traits, asked: Config) -> dict[str, Any]:
+    """For a planner with critics. Where hindsight relabels goals, a stored search is of no use."""
+    if asked.model.kind == "recurrent" and traits.observation != "image":  # it has only a latent, whatever it sees
+        traits = replace(traits, observation="other")
     vector = traits.observation == "vector"
     sizes = OF_OBSERVATION[traits.observation] | {
         "model.width": 128 if vector and traits.numbers > WIDE_FEATURES else 64,
@@ -71,6 +81,6 @@ def sizes_for(traits: Traits, relabels: bool) -> dict[str, Any]:
     }
     if traits.amounts:
         return sizes | OF_AMOUNTS | (OF_AMOUNTS_ON_VECTORS if vector else {})
-    if traits.observation == "grid" and traits.listed and not relabels:
+    if traits.observation == "grid" and traits.listed and not asked.hindsight.ratio:
         return sizes | IMITATING
     return sizes | ({"search.epsilon": 0.05} if vector else TRYING)

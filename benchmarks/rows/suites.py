@@ -31,7 +31,8 @@ def control(task: str, algo: str = SEARCH, steps: int = 50_000, **config) -> Sid
 
 def minatar(game: str, algo: str = SEARCH, steps: int = 200_000, **config) -> Side:
     config |= {"env_kwargs": {"max_episode_steps": 2500}}
-    return zero(algo, f"MinAtar/{game}-v1", steps, final_episodes=50, both_ways=algo == SEARCH, config=config)
+    also = {"both_ways": algo == SEARCH} | ({"exported": True} if game == "Breakout" and algo == SEARCH else {})
+    return zero(algo, f"MinAtar/{game}-v1", steps, final_episodes=50, config=config, **also)
 
 
 def operations(task: str, algo: str = SEARCH, steps: int = 30_000) -> Side:

@@ -78,8 +78,8 @@ class Interface:
         sizes = [(math.prod(leaf.space.shape), leaf.space.dtype.itemsize) for leaf in codec.leaves]
         numbers, nbytes = sum(count for count, _ in sizes), sum(map(math.prod, sizes))
         layout = self.actions.layout
-        actions = len(layout.squashed), layout.logits * self.listed
-        return Traits(kind, numbers, max(nbytes, 1), *actions, self.two_players, codec.has_image and not own_encoder)
+        actions, images = (len(layout.squashed), layout.logits * self.listed), codec.has_image and not own_encoder
+        return Traits(kind, numbers, max(nbytes, 1), *actions, self.two_players, images, layout.logits)
 
     def empty(self, count: int) -> Percept:
         return Percept(self.observations.empty(count), self.actions.full_mask[None].repeat(count, 0))

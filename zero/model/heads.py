@@ -13,8 +13,8 @@ from zero.ops.two_hot import expectation, geometric_bins, two_hot
 BINS_PER_SIDE = 24  # that are in use at first
 HEADROOM = 1.5
 MOST_STRETCH = 3  # spare bins are spread over at most this many times their usual range
-# A bin that is used again starts this far below the outermost one, in logits.
-NEW_BIN_PENALTY = 3.0
+SPARE_SHARE = 0.05  # the probability of all spare bins at first, beside that of one other
+SPILL = 0.05  # how much of the outermost bin's mean new bins take over; without any they are slow to learn
 UNITS_RATE = 0.1
 ERROR_FIT_WEIGHT = 0.3
 LEAST_LOG_ERROR = -5.0  # where the value is exact, the fit would otherwise fall without end
@@ -51,7 +51,7 @@ class BinnedHead(nn.Module):
         self.register_buffer("bins", geometric_bins(BINS_PER_SIDE, ratio, spare))
         self.register_buffer("reach", torch.zeros(1))
         if spare and not self.bins.is_meta:
-            self.linear.bias.data[:spare] = self.linear.bias.data[-spare:] = -math.log(spare) - NEW_BIN_PENALTY
+            self.linear.bias.data[:spare] = self.linear.bias.data[-spare:] = math.log(SPARE_SHARE / spare)
 
     def forward(self, hidden: Tensor) -> Tensor:
         return self.linear(hidden)
@@ -83,16 +83,18 @@ class BinnedHead(nn.Module):
         used = int((values < 1).sum()) + 1
         spare = side - used
         count = spare if spare < steps <= MOST_STRETCH * spare else min(steps, side - 1)
+        gain = self.ratio ** (steps * np.arange(1, count + 1) / count)
+        # The outermost bin shares its probability with the new ones, and moves in so far that their mean is its own.
+        shares = SPILL / (count * (gain - 1))
+        values[used - 1] = 1 - SPILL / (1 - shares.sum())
         # Where the spare bins do not suffice, the innermost ones go too. Values that small are then lost.
-        dropped = max(count - spare, 0)
-        source = np.minimum(np.arange(side) + dropped, side - 1)
-        gain = self.ratio ** (steps * np.clip(np.arange(side) + dropped + 1 - used, 0, count) / count)
-        # Each bin adds to the mean what it added before.
-        penalty = np.log(gain) + NEW_BIN_PENALTY * (np.arange(side) + dropped >= side)
-        values = np.minimum(values[source] * gain / gain[-1], 1)
+        kept, waiting = np.arange(max(count - spare, 0), used), np.arange(used + count, side)
+        source = np.r_[kept, [used - 1] * count, waiting]
+        values = np.r_[values[kept], gain, [gain[-1]] * len(waiting)] / gain[-1]
+        shift = np.log(np.r_[np.ones(len(kept) - 1), 1 - shares.sum(), shares, [1 / gain[-1]] * len(waiting)])
         rows = np.r_[side - 1 - source[::-1], side, side + 1 + source].tolist()
         self.linear.weight.copy_(self.linear.weight[rows])
-        self.linear.bias.copy_(self.linear.bias[rows] - self.bins.new_tensor(np.r_[penalty[::-1], 0, penalty].tolist()))
+        self.linear.bias.copy_(self.linear.bias[rows] + self.bins.new_tensor(np.r_[shift[::-1], 0, shift].tolist()))
         self.bins.copy_(self.bins.new_tensor(np.r_[-values[::-1], 0, values].tolist()))
         self.reach *= gain[-1]
 

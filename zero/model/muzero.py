@@ -50,7 +50,10 @@ class RecurrentModel(WorldModel):
     def imagine(self, memory: Tensor, action: Tensor) -> tuple[Tensor, Prediction, Tensor, Tensor]:
         outcome = self._acted(memory[:, : self.width], self.action_encoder(action))
         memory, reward = self._advance(memory, outcome)
-        return memory, self.predict(self.tower(memory[:, : self.width])), reward, self._continues(outcome)
+        return memory, self.predict(self.features_of(memory)), reward, self._continues(outcome)
+
+    def features_of(self, memory: Tensor) -> Tensor:
+        return self.tower(memory[:, : self.width])
 
     def unroll(self, observation: Sequence[Tensor], action: Tensor, step: Tensor) -> Chains:
         count, rows = step.shape

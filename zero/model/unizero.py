@@ -52,11 +52,8 @@ class TransformerModel(WorldModel):
         reward, continues = self._net(self.reward.mean(self.reward(outcome)), outcome), self._continues(outcome)
         return *self._arrive(step + 1, state, latent, caches, output), reward, continues
 
-    def q(self, memory: Tensor, action: Tensor) -> Tensor:
-        """The critics' estimate of `action`, net of any cost."""
-        assert self.critics
-        features = memory[:, -self._layout[-1] :]
-        return self.net(self.critics.estimates(features, self.critics.taken(action)))
+    def features_of(self, memory: Tensor) -> Tensor:
+        return memory[:, -self._layout[-1] :]
 
     def unroll(self, observation: Sequence[Tensor], action: Tensor, step: Tensor) -> Transitions:
         state = self._states(observation)

@@ -34,6 +34,15 @@ class WorldModel(Predictor):
     def imagine(self, memory: Tensor, action: Tensor) -> tuple[Tensor, Prediction, Tensor, Tensor]:
         """Predict what `action` leads to. Also returns its reward, net of any cost, and what `_continues` does."""
 
+    @abstractmethod
+    def features_of(self, memory: Tensor) -> Tensor:
+        """What any critics read at this state."""
+
+    def q(self, memory: Tensor, action: Tensor) -> Tensor:
+        """The critics' estimate of `action`, net of any cost."""
+        assert self.critics
+        return self.net(self.critics.estimates(self.features_of(memory), self.critics.taken(action)))
+
     def fit(self, observation: Sequence[Tensor], acted: Tensor) -> None:
         self.dynamics.fit(observation, acted)
 

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+MANY_LOGITS = 512
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,13 @@ class ActionLayout:
 
     def noise(self, shape: tuple[int, ...], rng: np.random.Generator | None) -> np.ndarray:
         """What a distribution turns into actions. Without `rng` it gives the most likely action."""
-        noise = np.zeros((*shape, self.noise_size), np.float32)
-        if rng is not None:
-            noise[..., : self.logits] = rng.gumbel(size=(*shape, self.logits))
-            noise[..., self.logits :] = rng.standard_normal((*shape, len(self.squashed)))
-        return noise
+        if rng is None:
+            return np.zeros((*shape, self.noise_size), np.float32)
+        if self.logits <= MANY_LOGITS:
+            gumbel = rng.gumbel(size=(*shape, self.logits))
+        else:  # each sample reads its own stretch of one pool, which leaves its distribution exact
+            stretches = sliding_window_view(rng.gumbel(size=8 * self.logits).astype(np.float32), self.logits)
+            gumbel = stretches[rng.integers(len(stretches), size=shape)]
+        if not self.squashed:
+            return gumbel.astype(np.float32, copy=False)
+        return np.concatenate([gumbel, rng.standard_normal((*shape, len(self.squashed)))], -1, dtype=np.float32)

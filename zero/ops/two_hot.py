@@ -12,7 +12,7 @@ def geometric_bins(per_side: int, ratio: float, spare: int = 0) -> Tensor:
 
 def two_hot(scalar: Tensor, bins: Tensor) -> tuple[Tensor, Tensor]:
     """The indices and weights, both [N, 2], of the two bins whose weighted mean is `scalar` [N]."""
-    scalar = scalar.clamp(-1 + 1e-6, 1 - 1e-6)  # so that neither is a spare one
+    scalar = scalar.clamp(-1 + 1e-7, 1)  # so that neither is a spare one
     upper = torch.bucketize(scalar, bins[1:-1]) + 1
     index = torch.stack([upper - 1, upper], -1)
     low, high = bins[index].unbind(-1)

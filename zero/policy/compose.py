@@ -12,7 +12,7 @@ from zero.errors import ConfigError
 from zero.model.base import Model
 from zero.model.model_free import ActorCritic, QModel
 from zero.model.predictor import Predictor
-from zero.model.unizero import TransformerModel
+from zero.model.world_model import WorldModel
 from zero.policy.actor_critic import ActorCriticLearner
 from zero.policy.base import Policy
 from zero.policy.critic_planning import CriticPlanningLearner
@@ -61,6 +61,6 @@ class Policies:
         assert isinstance(model, Predictor)
         if config.collect_with_pure_policy:
             return self.pure, PPOLearner(model, config, rng, self.pure)
-        if isinstance(model, TransformerModel) and model.critics:
+        if isinstance(model, WorldModel) and model.critics:
             return self.search, CriticPlanningLearner(model, config, rng, self.search, Sampler(config, goals))
         return self.search, PlanningLearner(model, config, rng, self.search, Sampler(config, goals))

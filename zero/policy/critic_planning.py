@@ -14,7 +14,7 @@ from zero import ranks
 from zero.config import Config
 from zero.model.critic import Critics, bound_temperature, temperature
 from zero.model.precision import mixed_precision
-from zero.model.unizero import TransformerModel
+from zero.model.world_model import WorldModel
 from zero.ops.distribution import ILLEGAL
 from zero.ops.schedule import at
 from zero.policy.base import View
@@ -58,11 +58,11 @@ class Steps(Batch):
 
 
 class CriticPlanningLearner(PlanningLearner):
-    model: TransformerModel
+    model: WorldModel
     target: TargetNetwork[Critics]
 
     def __init__(
-        self, model: TransformerModel, config: Config, rng: np.random.Generator, policy: SearchPolicy, sampler: Sampler
+        self, model: WorldModel, config: Config, rng: np.random.Generator, policy: SearchPolicy, sampler: Sampler
     ):
         super().__init__(model, config, rng, policy, sampler)
         assert model.critics
@@ -70,13 +70,12 @@ class CriticPlanningLearner(PlanningLearner):
         self.target = TargetNetwork(self.critics, model, config)
 
     def reanalyse(self, segment: GameSegment) -> np.ndarray:
-        """Also keeps each step's features, for the updates that leave the transformer out."""
-        signals = len(self.critics)
+        """Also augments any images, and keeps each step's features for the updates that leave the transformer out."""
+        found = self._search_afresh(segment, self.policy.views(segment, self.rng)) if self._reanalysed_share() else None
+        segment.columns |= super()._prepare(segment).columns
         with mixed_precision(self.model.device, self.config.learn.bfloat16):
-            values, features = self._survey(segment, self._appraise).tensor_split([signals], -1)
-        self._features, found = features[:, :-1], None
-        if self._reanalysed_share():
-            found = self._search_afresh(segment, self.policy.views(segment, self.rng))
+            values, features = self._survey(segment, self._appraise).tensor_split([len(self.critics)], -1)
+        self._features = features[:, :-1]
         return self._set_value_targets(segment, values.cpu().numpy(), found)
 
     def _reanalysed_share(self) -> float:
@@ -105,7 +104,6 @@ class CriticPlanningLearner(PlanningLearner):
     def _train_on(self, segment: GameSegment) -> None:
         self._fit_critics(segment)
         self.target.copy_statistics()
-        segment = super()._prepare(segment)
         self.sampler.update(segment, self.reanalyse(segment))
         whole = max(round(self.config.learn.model_share * len(segment["acted"])), 1)
         with mixed_precision(self.model.device, self.config.learn.bfloat16):

@@ -48,7 +48,8 @@ class ModelSearch(SearchPolicy):
         return mcts.Step(reward, discount, logits, value, state, None, *chance)
 
     def _leaf_noise(self, count: int, rng: np.random.Generator | None) -> np.ndarray:
-        return self._noise(count, None if self.model.critics else rng)  # with critics, only the root samples
+        # With critics, only the root samples.
+        return self.greedy_noise[:, :1].repeat(count, 0) if self.model.critics else self._noise(count, rng)
 
 
 class StoredLeafStep(nn.Module):

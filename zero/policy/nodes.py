@@ -9,7 +9,6 @@ from torch.nn import functional
 from zero.config import Config
 from zero.model.predictor import Prediction, Predictor
 from zero.model.stochastic import StochasticModel
-from zero.model.unizero import TransformerModel
 from zero.model.world_model import WorldModel
 
 # ONNX Runtime's sigmoid and tanh can pass 1 by a rounding error, and the tree refuses such a discount.
@@ -98,8 +97,6 @@ class CriticLeafStep(LeafStep):
 
     Below the root a sampled space has the policy's likeliest action alone, so each visit looks one step further.
     """
-
-    model: TransformerModel
 
     def forward(self, state: Tensor, choice: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
         memory, action = self._pick(state, choice)

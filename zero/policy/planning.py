@@ -82,7 +82,8 @@ class PlanningLearner(SequenceLearner):
             policy, candidates = np.zeros_like(view.logits[:, :-1]), view.actions[:, :-1]
         sequence, step = np.nonzero(segment["acted"][: round(self._reanalysed_share() * shape[0])])
         found, room = np.full(shape, np.nan, np.float32), SEARCH_BYTES[self.model.resident]
-        group = max(room // (4 * self.model.memory_size * (self.config.search.simulations + 1)), 16)
+        numbers = self.model.memory_size * (self.config.search.simulations + 1) + self.policy.greedy_noise.size
+        group = max(room // (4 * numbers), 16)
         for start in range(0, len(step), group):
             at = sequence[start : start + group], step[start : start + group]
             roots = View(*(field[at] for field in view))

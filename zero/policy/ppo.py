@@ -16,6 +16,7 @@ from torch import Tensor
 from zero import ranks
 from zero.config import Config
 from zero.model.predictor import Predictor
+from zero.ops.schedule import at
 from zero.policy.pure import PurePolicy
 from zero.policy.sequences import Minibatch, SequenceLearner, critic_losses
 from zero.replay.buffer import ReplayBuffer
@@ -26,8 +27,8 @@ FRESH_VALUE_WEIGHT = 0.25
 MAX_REPLAY_RATIO = 1.5
 VALUE_COEFS = {True: 2.0, False: 0.3}  # by `Predictor.anchored`
 NOISE_SHARE = 0.5
-# For discrete choices. A Gaussian's bonus never fades as it widens, and keeps a controller from coming to rest.
-ENTROPY_COEF = 0.01
+# A Gaussian's bonus never fades as it widens, and would keep a controller from coming to rest. So it ends early.
+ENTROPY_COEF, GAUSSIAN_ENTROPY_COEF = 0.01, (0.02, 0.0, 0.8)
 
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip_ratio: float, dual_clip: float | None) -> Tensor:
@@ -38,7 +39,7 @@ def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip_ratio: float, dual_
     return torch.where(advantage < 0, torch.maximum(objective, dual_clip * advantage), objective)
 
 
-def compute_loss_ppo(batch: Minibatch, config: Config) -> tuple[Tensor, dict[str, Tensor]]:
+def compute_loss_ppo(batch: Minibatch, config: Config, progress: float = 1.0) -> tuple[Tensor, dict[str, Tensor]]:
     """The surrogate, value, entropy and world-model losses, summed; and the metrics."""
     model, ppo, fresh = batch.model, config.ppo, batch["fresh"]
     log_prob = model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0]
@@ -74,7 +75,7 @@ def compute_loss_ppo(batch: Minibatch, config: Config) -> tuple[Tensor, dict[str
         model, batch
     )  # critics keep up, so that the model can still plan
     loss = sum(other_losses.values(), loss)
-    usual = ENTROPY_COEF if model.distribution.choices else 0.0
+    usual = ENTROPY_COEF if model.distribution.choices else at(GAUSSIAN_ENTROPY_COEF, progress)
     if entropy_coef := usual if ppo.entropy_coef is None else ppo.entropy_coef:
         loss = loss - entropy_coef * entropy
     with torch.no_grad():
@@ -145,7 +146,7 @@ class PPOLearner(SequenceLearner):
         if untrained:
             self._fit_statistics(fresh)
         for batch in chain.from_iterable(map(self._minibatches, epochs)):
-            loss, metrics = compute_loss_ppo(batch, self.config)
+            loss, metrics = compute_loss_ppo(batch, self.config, self._progress)
             if (limit := self.config.ppo.target_kl) and np.mean(ranks.gather(metrics["kl"].item())) > limit:
                 break
             self._descend(loss, metrics)

@@ -12,6 +12,7 @@ from zero import mcts
 from zero.config import Config
 from zero.env.interface import Percept
 from zero.model.predictor import Predictor
+from zero.ops.action_layout import ActionLayout
 from zero.policy.base import Context, Policy, View
 from zero.policy.nodes import EVEN_SHARE, RootStep
 
@@ -42,6 +43,14 @@ def finalists(policy: Any, visits: Any, xp: ModuleType = np) -> Any:
     return kept / kept.sum(1)[:, None]
 
 
+def _greedy_noise(layout: ActionLayout, count: int) -> np.ndarray:
+    """The same samples everywhere: the policy's likeliest action, and pairs around it. Stored models act by these."""
+    rng, pairs = np.random.default_rng(0), max(count - 1, 0) // 2
+    gumbel, normal = rng.gumbel(size=(count, layout.logits)), rng.standard_normal((count, len(layout.squashed)))
+    gumbel[:1], normal[:1], normal[1 + pairs : 1 + 2 * pairs], normal[1 + 2 * pairs :] = 0, 0, -normal[1 : 1 + pairs], 0
+    return np.concatenate([gumbel, normal], 1, dtype=np.float32)[None]
+
+
 class SearchPolicy(Policy):
     model: Predictor
 
@@ -51,11 +60,7 @@ class SearchPolicy(Policy):
         self.root_step = root = RootStep(model, config)
         self.sampled, self._root = root.sampled, self._runtime(root)
         self.tree_columns = max(root.count, config.model.chance_outcomes)
-        # Greedy search draws the same samples everywhere: the policy's likeliest action, and pairs around it.
-        noise = model.distribution.noise((1, root.count * root.sampled), np.random.default_rng(0))
-        normal, pairs = noise[0, :, model.distribution.logits :], max(noise.shape[1] - 1, 0) // 2
-        noise[:, :1], normal[1 + pairs : 1 + 2 * pairs], normal[1 + 2 * pairs :] = 0, -normal[1 : 1 + pairs], 0
-        self.greedy_noise = noise
+        self.greedy_noise = _greedy_noise(model.distribution, root.count * root.sampled)
         self._floor = config.search.q_floor * (1 if model.distribution.choices else CONTINUOUS_FLOOR)
 
     def look(self, context: Context, percept: Percept, rng: np.random.Generator | None) -> View:
@@ -142,5 +147,5 @@ class SearchPolicy(Policy):
         noise = distribution.noise((count, self.config.candidates), rng)
         if factors := len(distribution.choices):
             even = rng.random((*noise.shape[:2], factors)) < EVEN_SHARE / factors
-            noise[..., : distribution.logits] *= np.where(even, DROWNING, 1).repeat(max(distribution.choices), -1)
+            noise[..., : distribution.logits].reshape(*even.shape, -1, copy=False)[even] *= DROWNING
         return noise

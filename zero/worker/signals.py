@@ -20,7 +20,6 @@ class Signals:
     def hold(self, number: int, frame: object) -> None:
         """A second Ctrl-C does not wait."""
         if (self.caught and number == signal.SIGINT) or (self._overdue and self.interruptible):
-            self.interruptible = False
             raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
         self.caught.append(number)
 

@@ -32,7 +32,7 @@ EVALUATION_SEED = 500_000
 OF_ONE_RANK = ("threads", "env_workers", "device")  # all other settings must be the same on every rank
 LOG_EVERY = 1000  # steps, or a hundredth of a small budget
 ENDLESS_EVALUATION_SHARE = 0.05  # of the budget, for one evaluation of an environment that has never ended an episode
-LEAST_REPLAY = 4000  # steps; on fewer, a model that has come without its replay would forget what it knows
+LEAST_REPLAY = 16_000  # steps; on fewer, a model that has come without its replay would forget what it knows
 
 
 @dataclass
