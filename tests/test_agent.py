@@ -97,7 +97,8 @@ def test_an_actor_names_bad_input():
     observation, info = Corridor().reset(seed=0)
     with pytest.raises(EnvError, match="pass the info"):
         actor.act(observation)
-    assert actor.act(observation, {}) in range(3)  # an info without a mask allows every action
+    with pytest.raises(EnvError, match="pass the info"):
+        actor.act(observation, {})
     with pytest.raises(EnvError, match="observation alone"):
         actor.act((observation, info))
     with pytest.raises(EnvError, match="shape"):

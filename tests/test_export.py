@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import zero
-from tests.envs import Corridor, OneStep, Slide
+from tests.envs import Corridor, OneStep, Slide, Steady
 from tests.helpers import scramble, small
 from tests.test_cache import mixed
 from tests.test_family import NIM
@@ -83,8 +83,9 @@ def test_either_mode_is_exported_with_or_without_its_search():
     assert_acts_alike(zero.Agent.load("model.zero", Corridor, "unizero"), pure_policy=True)
 
 
-def test_the_file_avoids_no_ops_as_the_actor_does():
-    agent = small(lambda: gym.make("FrozenLake-v1", is_slippery=False), "muzero")
+@pytest.mark.parametrize("algo", ["muzero", "unizero_ppo"])
+def test_the_file_avoids_no_ops_as_the_actor_does(algo):
+    agent = small(lambda: gym.wrappers.TimeLimit(Steady(), 8), algo)
     scramble(agent.model).interface.stuck_above = -1e9
     assert len(set(agent.collect_data(1)["action"])) > 1
     assert_acts_alike(agent)

@@ -41,6 +41,20 @@ def test_global_generators_vary_repeat_and_are_left_alone():
     assert len(np.unique(seen)) == seen.size
 
 
+class OwnDice(Steady):
+    def __init__(self):
+        self.dice = np.random.RandomState(np.random.randint(10**6))
+
+    def step(self, action):
+        return np.zeros(1, np.float32), self.dice.rand(), True, False, {}
+
+
+@pytest.mark.parametrize("env", [OwnDice, lambda: OneStep(*[spaces.Discrete(2)] * 2, lambda *_: torch.rand(1).item())])
+def test_other_draws_from_them_vary_with_the_seed(env):
+    agent = small(env, "dqn")
+    assert agent.evaluate(1).mean == agent.evaluate(1).mean != agent.evaluate(1, seed=99).mean
+
+
 def test_evaluation_has_the_statistics_that_a_wrapper_learned():
     def env():
         shown = lambda rng: rng.normal(100, 1, 1).astype(np.float32)  # noqa: E731
@@ -61,8 +75,22 @@ def test_a_cost_that_is_no_number_is_left_alone_without_a_limit(cost):
 def test_evaluating_an_endless_environment_is_a_small_share_of_the_run():
     steps = []
     env = lambda: Sabotaged(Steady(), lambda *step: steps.append(1) or step)  # noqa: E731
-    small(env, "dqn", run_dir="run").train(1000, progress=False)
-    assert 1000 < len(steps) < 1400
+    small(env, "dqn", run_dir="run").train(2000, progress=False)
+    assert 2400 < len(steps) < 2700
+
+
+def test_the_score_of_a_cut_episode_does_not_stay_the_best():
+    class Long(gym.Wrapper):
+        def reset(self, **options):
+            self.left = 200
+            return super().reset(**options)
+
+        def step(self, action):
+            self.left -= 1
+            return super().step(action)[0], -1, not self.left, False, {}
+
+    small(lambda: Long(Steady()), "dqn", {"eval_episodes": 1}, run_dir="run").train(2000, progress=False)
+    assert zero.Agent.load("run/best.zero").steps > 800
 
 
 def test_a_wrappers_time_limit_is_seen():
@@ -92,6 +120,11 @@ class Sized(Steady):
 def test_a_tuple_in_env_kwargs_stays_one():
     small(Sized, "dqn", {"env_kwargs": {"shape": (2, 3)}}, run_dir="run").train(40)
     assert zero.Agent.load("run", Sized).evaluate(1).mean == zero.Agent.resume("run", Sized).evaluate(1).mean == 5
+
+
+def test_env_kwargs_reach_another_callable_that_names_them():
+    small(lambda **kwargs: Sized(**kwargs), "dqn", {"env_kwargs": {"gain": 7}}).save("model.zero")
+    assert zero.Agent.load("model.zero", Sized).evaluate(1).mean == 7
 
 
 def test_the_environment_asked_for_is_the_one_built():

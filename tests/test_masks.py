@@ -7,6 +7,8 @@ from gymnasium import spaces
 
 from tests.envs import OneStep, Steady
 from tests.helpers import scramble, small
+from zero.env.wrappers import with_masks_in_info
+from zero.errors import EnvError
 
 SEEN = spaces.Discrete(3)
 
@@ -49,6 +51,15 @@ def test_no_illegal_action_reaches_the_environment(env, algo):
     assert agent.evaluate(2).mean == 60 and "action_mask" in agent.collect_data(1)
 
 
+def test_the_method_stays_within_reach_and_an_actor_asks_for_it():
+    agent, env = small(ByMethod, "dqn"), ByMethod()
+    with pytest.raises(EnvError, match="action_masks"):
+        agent.actor().act(*env.reset())
+    assert (made := agent.make_env()).reset()[1]["action_mask"] == made.action_masks()
+    fewer = gym.wrappers.TransformAction(env, lambda _: 0, spaces.Discrete(1))
+    assert with_masks_in_info(fewer) is fewer
+
+
 def only(space, mask):
     agent = small(lambda: OneStep(SEEN, space, lambda seen, action: 0, mask=lambda seen: mask), "unizero_ppo")
     scramble(agent.model)
@@ -63,6 +74,8 @@ def test_a_flat_mask_follows_the_order_of_a_dict():
 def test_a_mask_of_bits_is_read_as_gymnasium_writes_it():
     for mask in np.int8([[0, 1, 2], [1, 0, 2]]):
         assert only(spaces.MultiBinary(3), mask)[:2].tolist() == mask[:2].tolist()
+    with pytest.raises(EnvError, match="must hold integers"):
+        only(spaces.MultiBinary(3), np.array([True, True, False]))
 
 
 class OneLegal(gym.Env):

@@ -66,6 +66,13 @@ def test_a_lightzero_script_trains_and_its_other_keys_are_named():
     assert config.discount == 0.8 and 40 <= agent.steps < 44
 
 
+def test_the_rate_of_sgd_is_not_given_to_adam():
+    policy = {"optim_type": "SGD", "learning_rate": 0.2, "lstm_horizon_len": 5}
+    with pytest.warns(UserWarning, match="policy.learning_rate"):
+        config = zero.Agent("CartPole-v1", "efficientzero", config={"policy": policy}).config
+    assert config.learn.learning_rate < 0.01 and config.model.value_prefix == 5
+
+
 @pytest.mark.parametrize(
     "arguments", [["--steps", "100.000"], ["--set", "replay.capacity=20.000"], ["--set", "constraint.cost_limit=2,5"]]
 )

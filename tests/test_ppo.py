@@ -29,13 +29,13 @@ def test_the_ratio_starts_at_1_in_every_rollout(env, layers, monkeypatch):
 
     mixed = []
 
-    def spy(batch, config):
+    def spy(batch, *rest):
         log_prob = agent.model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0]
         rounds[-1].append(
             ((log_prob - batch["log_prob"]).exp() - 1)[batch["acted"] & batch["fresh"]].abs().max().item()
         )
         mixed.append(not batch["mask"].all() and not batch["acted"].all())
-        return compute(batch, config)
+        return compute(batch, *rest)
 
     monkeypatch.setattr(ppo, "compute_loss_ppo", spy)
     agent.train(1000, lambda report: rounds.append([]), progress=False)

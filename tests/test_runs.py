@@ -2,10 +2,12 @@
 
 import copy
 import errno
+import os
 import pickle
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -31,11 +33,14 @@ def test_a_staged_script_that_runs_again_keeps_its_snapshots():
     assert {name: script(3)[name] for name in ("0.zero", "1.zero", "1.npz")}.items() <= first.items()
     steps = [zero.Agent.load(f"{name}.zero").steps for name in (0, 1, 2, 3, "last")]
     assert steps[0] == 0 < steps[1] < steps[2] < steps[3] == steps[4]
+    zero.Agent.resume("run", Corridor).train(64)
+    script(3)
+    assert zero.Agent.load("3.zero").steps == steps[3]
     Path("1.zero").unlink()
     with pytest.warns(UserWarning, match="past the stage of 1.zero"):
         script(3)
     small(Corridor, "dqn", run_dir="run", resume=True).save("2.zero")  # another script, which means it
-    assert zero.Agent.load("2.zero").steps == steps[3]
+    assert zero.Agent.load("2.zero").steps > steps[3]
 
 
 def test_two_callables_are_told_apart():
@@ -46,6 +51,38 @@ def test_two_callables_are_told_apart():
     assert small(lambda: Corridor(1), "dqn", run_dir="runs/a", resume=True).steps >= 64
     labels = [text.get_text() for text in zero.plot_runs("runs").legends[0].get_texts()]
     assert labels == ["dqn, env.scale=1 (2 runs)", "dqn, env.scale=2"]
+
+
+@dataclass
+class Options:
+    gain: int
+
+
+class Holder(Corridor):
+    def __init__(self, held=None):
+        super().__init__()
+        self.held, self.log, self.map = held, os.environ.get("JOB"), [[[0.5] * 64] * 64] * 6
+
+
+@pytest.mark.parametrize(
+    "pair", [(Options(1), Options(2)), (None, 3), (Path("a"), Path("b")), ([1], [1, 2]), (np.ones(2), np.zeros(2))]
+)
+def test_any_other_parameter_is_another_environment(pair, monkeypatch):
+    def agent(held):
+        return small(lambda: Holder(held), "dqn", run_dir="run", resume=True)
+
+    monkeypatch.setenv("JOB", "1")
+    agent(pair[0]).train(40)
+    monkeypatch.setenv("JOB", "2")
+    assert agent(pair[0]).steps >= 40
+    with pytest.raises(ConfigError, match=r"env\.held is"):
+        agent(pair[1])
+
+
+def test_environments_that_are_given_the_seed_share_a_band():
+    for seed in (0, 1):
+        small(lambda seed=seed: Holder(seed), "dqn", seed=seed, run_dir=f"runs/{seed}").train(64)
+    assert [text.get_text() for text in zero.plot_runs("runs").legends[0].get_texts()] == ["dqn (2 runs)"]
 
 
 def test_the_work_is_saved_before_an_environments_error_is_raised(algo):

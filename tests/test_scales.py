@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 import zero
 from tests.envs import OneStep
 from tests.helpers import small
-from zero.model.heads import BinnedHead
-from zero.model.normaliser import INPUT_LIMIT, InputNormaliser
+from zero.model.normaliser import InputNormaliser
 
 NUMBER, TWO = spaces.Box(-np.inf, np.inf, (1,)), spaces.Discrete(2)
 
@@ -64,17 +63,16 @@ def test_the_statistics_are_nearly_those_without_the_outlier(seed, when, bad, de
 
 
 def test_a_rare_signal_keeps_its_values_apart():
-    rng, normaliser = np.random.default_rng(0), InputNormaliser(1)
+    rng, normaliser = np.random.default_rng(0), small(sign_task(), "dqn").model.encoder.normaliser
     for _ in range(40):
         normaliser.update(torch.from_numpy(np.r_[np.zeros(999), rng.choice([3, 4, 5])][:, None]).float())
     three, four, five = normaliser(torch.tensor([[3.0], [4.0], [5.0]]))[:, 0].tolist()
-    assert three + 1 < four < five - 1 < INPUT_LIMIT
+    assert three + 1 < four < five - 1 < 10
 
 
-@pytest.mark.parametrize(("spare", "factor"), [(16, 1.2), (16, 10), (16, 300), (0, 2)])
-def test_wider_bins_predict_what_they_did(spare, factor):
-    torch.manual_seed(0)
-    head, inputs = BinnedHead(3, 1.2, spare), torch.eye(3)
+@pytest.mark.parametrize(("config", "factor"), [({}, 1.2), ({}, 10), ({}, 300), ({"model.spare_bins": 0}, 2)])
+def test_wider_bins_predict_what_they_did(config, factor):
+    head, inputs = small(sign_task(), "muzero", config).model.value, torch.eye(3, 32)
     assert head.mean(head(inputs)).tolist() == [0, 0, 0]
     targets, optimiser = torch.tensor([-2.0, 0.3, 2.9]), torch.optim.Adam(head.parameters(), 0.1)
     head.cover(2.0)

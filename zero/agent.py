@@ -165,9 +165,12 @@ class Agent:
             if self._script.budgets_to_come:
                 return self
             steps = None
-        if steps is not None and not self._extending:
-            self._trainer.schedule.script_budgets.append(steps)
-            self._trainer.schedule.early_outputs = self._script.early_outputs
+        if steps is not None:
+            schedule = self._trainer.schedule
+            schedule.extended = self._extending
+            if not self._extending:
+                schedule.script_budgets.append(steps)
+                schedule.early_outputs = self._script.early_outputs
         with torch_threads(threads_for(self.model, self.config)), torch.enable_grad():
             self._trainer.train(steps, callback, progress)
         return self
@@ -292,7 +295,7 @@ class Agent:
         if asked:
             if ranks.own() == 0:  # the others may have environments of their own
                 refuse_other_env(run.path, schedule.identity, self._task.probe.identity)
-            self._script = Script([*schedule.script_budgets], schedule.early_outputs)
+            self._script = Script([*schedule.script_budgets], schedule.early_outputs, schedule.extended)
         else:
             schedule.identity = self._task.probe.identity
 

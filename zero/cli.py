@@ -14,7 +14,7 @@ from zero.errors import ZeroError
 if TYPE_CHECKING:
     from zero.agent import Agent
 
-FINAL_SEED = 1_000_000
+FINAL_SEED, LEAST_FINAL_STEPS = 1_000_000, 1000
 # In some countries a dot sets off thousands, and a comma the decimals.
 DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
 AMBIGUOUS = re.compile(rf"{DOTTED_THOUSANDS.pattern}|[-+]?\d+(,\d+)+")
@@ -226,7 +226,8 @@ def _conclude(agent: Agent, run_dir: Path, episodes: int) -> None:
         return
     click.echo(f"Wrote {run_dir / 'latest.zero'}")
     if episodes:
-        limit = agent._trainer.evaluation_limit(episodes)
+        episodes, limit = agent._trainer.affordable(episodes)
+        limit = limit and max(limit, LEAST_FINAL_STEPS)
         result = agent._task.evaluate(None, episodes, FINAL_SEED, max_steps=limit)
         click.echo(f"Final score: {result}" + (f"; cut at {limit:,} steps" if limit and result.cut.any() else ""))
 

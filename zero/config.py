@@ -225,7 +225,10 @@ class PPOConfig(Section):
         float | None, _about("Weight of the value loss; by default 2 if the observation is predicted, else 0.3.", ge=0)
     ] = None
     entropy_coef: Annotated[
-        float | None, _about("Weight of the entropy bonus; by default 0.01, or 0 for purely continuous actions.", ge=0)
+        float | None,
+        _about(
+            "Weight of the entropy bonus; by default 0.01, or 0.02 falling to 0 for purely continuous actions.", ge=0
+        ),
     ] = None
     epochs: Annotated[int, _about("Passes over each rollout.", ge=1, le=1000)] = 4
     replay_steps: Annotated[int, _about("Recent steps that are replayed beside each rollout; 0 for none.", ge=0)] = (

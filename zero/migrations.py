@@ -1,5 +1,6 @@
 """Bring what an earlier release stored up to today's format."""
 
+import math
 import re
 from typing import Any
 
@@ -22,32 +23,39 @@ def to_version_2(header: dict[str, Any], arrays: Arrays) -> Content:
     for name in [*arrays]:
         if name.endswith("normaliser.moments"):
             arrays |= _input_statistics(name.removesuffix("normaliser.moments"), arrays)
-    config = settings_to_version_2(header["config"])
-    if "weights/dynamics.change.scale" in arrays:  # the weight had no effect on a predicted vector
+    config, actions = settings_to_version_2(header["config"]), header["action_space"]
+    # These two defaults had no effect here, and today they would.
+    ppo_default = config.get("collect_with_pure_policy") and config["learn"].get("latent_coef") == 0.3
+    if ppo_default and "weights/dynamics.change.scale" in arrays:
         config["learn"]["latent_coef"] = None
+    listed = header.get("game") or actions.get("n", math.inf) <= 256
+    if config["replay"].get("entropy_coef") == 0.01 and (listed or config["algo"] in ("dqn", "ddpg", "td3", "sac")):
+        config["replay"]["entropy_coef"] = None
     for own in [header, *header.get("ranks", [])] if "collector" in header else []:
         own["collector"] |= {"largest": {}, "no_ops": [0, 0, -EMPTY, 0, 0]}
     env_name = header["env_id"] and header["env_id"].rpartition(":")[2]
-    added = {"overrides": [], "predicts_masks": header["masked"], "env_name": env_name, "stuck_above": None}
-    return header | added, arrays
+    added = {"overrides": [], "env_name": env_name, "stuck_above": None}
+    return header | added | dict.fromkeys(("predicts_masks", "starts_masked"), header["masked"]), arrays
 
 
 def settings_to_version_2(config: dict[str, Any]) -> dict[str, Any]:
-    """In place. Version 1 did not store an algorithm's name, but read it from the model's structure."""
-    model, replay = config["model"], config["replay"]
+    """In place."""
+    model, config["algo"] = config["model"], algo_in_version_1(config["model"])
+    model |= {"centred_maps": False, "spare_bins": 0}
+    model |= {} if model.get("kind") in ("q", "actor_critic") else {"critics": 0}
+    config["observation"]["read_as"] = "image"
+    return config
+
+
+def algo_in_version_1(model: dict[str, Any]) -> str:
+    """It did not store the name, but read it from the model's structure."""
     kind = model.get("kind", "transformer")
     if kind == "recurrent":
         plain = "muzero" if model.get("value_prefix", 0) == 0 else "efficientzero"
-        config["algo"] = "stochastic_muzero" if model.get("chance_outcomes") else plain
-    elif kind == "actor_critic":
-        config["algo"] = "sac" if not model["deterministic"] else "td3" if model["critics"] > 1 else "ddpg"
-    else:
-        config["algo"] = {"transformer": "unizero", "simulator": "alphazero", "q": "dqn"}[kind]
-    model |= {"centred_maps": False, "spare_bins": 0} | ({} if kind in ("q", "actor_critic") else {"critics": 0})
-    config["observation"]["read_as"] = "image"
-    if replay.get("entropy_coef") == 0.01:
-        replay["entropy_coef"] = None
-    return config
+        return "stochastic_muzero" if model.get("chance_outcomes") else plain
+    if kind == "actor_critic":
+        return "sac" if not model["deterministic"] else "td3" if model["critics"] > 1 else "ddpg"
+    return {"transformer": "unizero", "simulator": "alphazero", "q": "dqn"}[kind]
 
 
 def _input_statistics(branch: str, arrays: Arrays) -> Arrays:

@@ -82,8 +82,13 @@ def from_lightzero(config: Any) -> tuple[Any, dict[str, Any]]:
 def translated(theirs: dict[str, Any], without: Container[str] = ()) -> tuple[dict[str, Any], list[str]]:
     """Our settings for these keys of LightZero's, and the keys that are left."""
     names = {key: OF_LIGHTZERO.get(key.rpartition(".")[2]) for key, value in theirs.items() if value is not None}
+    if theirs.get("policy.optim_type") == "SGD":  # its rate is a hundred times Adam's
+        names.pop("policy.learning_rate", None)
     taken = {key: name for key, name in names.items() if name and name not in without}
-    return {name: theirs[key] for key, name in taken.items()}, [key for key in theirs if key not in taken]
+    settings = {name: theirs[key] for key, name in taken.items()}
+    if (prefix := settings.get("model.value_prefix")) and isinstance(prefix, int):
+        settings["learn.chunk"] = max(prefix, settings.get("learn.chunk", 0))
+    return settings, [key for key in theirs if key not in taken]
 
 
 def _leaves(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -37,9 +37,14 @@ def plot_runs(runs: PathLike | Iterable[PathLike], path: PathLike | None = None,
     Each of `runs` is a run directory, or a directory that holds some. Under the score of runs with a cost limit stand
     their cost, with the limit dashed, and their multiplier.
     """
-    groups = defaultdict(list)
-    for run in _find_runs([runs] if isinstance(runs, str | Path) else runs):  # type: ignore[arg-type]
-        groups[_identity(run)].append(_read_curves(run, metric))
+    groups, envs = defaultdict(list), dict[str, dict[str, Any]]()
+    found = _find_runs([runs] if isinstance(runs, str | Path) else runs)  # type: ignore[arg-type]
+    identities = [_identity(run, envs) for run in found]
+    # An environment may be given the run's seed.
+    of_seed = {name for _, pairs in identities for name, _ in pairs if name.startswith("env.")} if found[1:] else set()
+    of_seed = {name for name in of_seed if all(dict(pairs).get(name) == str(seed) for seed, pairs in identities)}
+    for run, (_, pairs) in zip(found, identities, strict=True):
+        groups[tuple(pair for pair in pairs if pair[0] not in of_seed)].append(_read_curves(run, metric))
     if not groups:
         raise ConfigError("Give at least one run directory to plot.")
     metric = metric or DEFAULT
@@ -125,17 +130,19 @@ def _find_runs(paths: Iterable[PathLike]) -> list[RunDir]:
     return list(found.values())
 
 
-def _identity(run: RunDir) -> tuple[tuple[str, str], ...]:
-    """The task, the algorithm, and the settings."""
+def _identity(run: RunDir, envs: dict[str, dict[str, Any]]) -> tuple[int, tuple[tuple[str, str], ...]]:
+    """The seed; and the task, the algorithm and the settings. `envs` has what each callable built in its first run."""
     with storage.checking(run.settings):
         settings = json.loads(storage.existing_file(run.settings, "settings").read_text("utf-8-sig"))
         stored = settings["config"]
         config = presets.validate(stored if "algo" in stored else settings_to_version_2(stored))
         env, algo = settings["env"] or "", presets.algo_of(config)
+        built = dict(settings.get("identity", {}))
+        built = envs.setdefault(built.pop("callable", ""), built)
         mode = " in PPO mode" if config.collect_with_pure_policy and algo != "unizero_ppo" else ""
     values = [(k, str(v)) for k, v in presets.flatten(config) if k not in presets.MACHINE_SETTINGS]
-    values += [(name, str(value)) for name, value in sorted(settings.get("identity", {}).items())]
-    return (("", f"{env} {algo}{mode}".strip()), *values)
+    values += [(name, str(value)) for name, value in sorted(built.items())]
+    return settings.get("seed"), (("", f"{env} {algo}{mode}".strip()), *values)
 
 
 def _label(identity: tuple[tuple[str, str], ...], others: Iterable[tuple]) -> str:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from zero.combinations import idle_settings, refuse_contradictions
 from zero.config import Config
 from zero.errors import ConfigError
+from zero.migrations import algo_in_version_1
 from zero.other_libraries import SYNONYMS, from_lightzero, translated
 from zero.sizes import Traits, critics_for, predicts_vector, replay_share, sizes_for
 
@@ -116,7 +117,7 @@ def defaults(algo: str, asked: Config, traits: Traits | None) -> Layer:
             layers += [WITH_CRITICS, sizes_for(traits, asked), {"model.critics": usual}]
             if "simulations" in asked.search.model_fields_set:
                 layers.append({"search.eval_simulations": None})  # the agent plays with as many as it was given
-    layer = reduce(merge, layers, {})
+    layer: Layer = reduce(merge, layers, {})
     if traits and not ppo_mode and (share := replay_share(traits)) < 1:
         layer = merge(layer, {"replay.ratio": share * validate(layer).replay.ratio})
     return layer
@@ -211,7 +212,8 @@ def overrides(config: Config, traits: Traits) -> tuple[str, ...]:
 def resumed(stored: Config, chosen: Iterable[str], asked: Config) -> Config:
     """`stored` with the `chosen` settings of `asked`. A default that has changed since is not a choice."""
     taken = {*chosen, *MACHINE_SETTINGS, "collect_with_pure_policy"}
-    if algo_of(asked) != algo_of(stored):
+    named_alike = stored.algo in (asked.algo, algo_in_version_1(asked.model.model_dump()))
+    if not named_alike or asked.collect_with_pure_policy != stored.collect_with_pure_policy:
         return asked
     return validate(merge({}, dict(flatten(stored)) | {name: value for name, value in flatten(asked) if name in taken}))
 

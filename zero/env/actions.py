@@ -142,8 +142,11 @@ def _flags(space: Space | None, mask: Any) -> np.ndarray:
         return np.ones(sum(part.count.sum() for part in described if isinstance(part, _Choices)))
     flags = np.asarray(mask).reshape(-1)
     if isinstance(space, spaces.MultiBinary) and len(flags) == math.prod(space.shape):
-        if not np.isin(flags, (0, 1, 2)).all():
-            raise EnvError(f"The action mask of {space} must hold 0 or 1 to force that value, or 2, not {flags}.")
+        if flags.dtype == bool or not np.isin(flags, (0, 1, 2)).all():
+            raise EnvError(
+                f"The action mask of {space} must hold integers, 0 or 1 to force that value and 2 to leave it free, "
+                f"or two flags for each bit; not {flags}."
+            )
         return np.stack([flags != 1, flags != 0], 1).reshape(-1)
     return flags
 

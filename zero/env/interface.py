@@ -57,7 +57,8 @@ class Interface:
             reading = ObservationConfig(drop=drop, channels=channels, read_as=read_as)
         self.observations = ObservationCodec(observation_space, reading, game=bool(game))
         self.actions = ActionCodec(action_space)
-        self.masked, self.predicts_masks, self.game = masked, masked, game
+        self.masked = self.starts_masked = self.predicts_masks = masked
+        self.game = game
         self.constrained = config.constraint.cost_limit is not None
         self.reward_index = config.hindsight.reward_index
         self.two_players = game is not None and game.players == 2

@@ -33,7 +33,7 @@ class Probe:
     step_seconds: float
     has_time_limit: bool
     notes: Notes | None  # what hindsight keeps of each step
-    draws_globally: bool  # from `random` or `numpy.random`
+    draws_globally: bool  # from `random`, `numpy.random` or torch's generator
     has_statistics: bool  # in a wrapper that normalises
     identity: Identity  # of a callable's environment
 
@@ -52,7 +52,7 @@ def probe(source: EnvSource, config: Config) -> Probe:
             if not isinstance(space, gym.Space):
                 raise EnvError(f"Set the environment's {name} to a space of gymnasium.spaces, not {space!r}.")
         check_dropped_keys(env.observation_space, config.observation)
-        described, undrawn = {} if source.id else identity(env, other), _global_state()
+        described, undrawn = {} if isinstance(source.env, str) else identity(source.env, env, other), _global_state()
         interface = Interface(
             env.observation_space, env.action_space, config, _starts_masked(env), _game_traits(env, config)
         )
@@ -68,7 +68,7 @@ def probe(source: EnvSource, config: Config) -> Probe:
 
 
 def _global_state() -> bytes:
-    return pickle.dumps((random.getstate(), np.random.get_state()))
+    return pickle.dumps((random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()))
 
 
 def _infos(env: gym.Env, interface: Interface, steps: int) -> Iterator[dict]:

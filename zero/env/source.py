@@ -39,6 +39,7 @@ class EnvSource:
     env: EnvLike
     kwargs: dict[str, Any] = field(default_factory=dict)
     opponent: Opponent | None = None  # of a game, which is otherwise played against itself
+    seed: int = 0  # of the global generators, for what a copy draws while it is built
     adapters: tuple[Callable[[gym.Env], gym.Env], ...] = ()  # each is applied to a new environment
 
     def __post_init__(self) -> None:

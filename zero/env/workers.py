@@ -153,7 +153,7 @@ def open_here(source: EnvSource, interface: Interface, notes: Notes | None, copi
     """Each of the numbered `copies` is built with the same global random state in any process."""
     envs = []
     for copy in copies:
-        seed_global_generators(copy)
+        seed_global_generators(hash((source.seed, copy)))
         envs.append(source.make())
     return EnvBatch(envs, interface, notes)
 

@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -34,11 +34,19 @@ def has_time_limit(env: gym.Env) -> bool:
 def seed_global_generators(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
+    if torch := sys.modules.get("torch"):  # a worker may do without it
+        torch.default_generator.manual_seed(seed % 2**32)
 
 
 def with_masks_in_info(env: gym.Env) -> gym.Env:
-    has_method = env.has_wrapper_attr(MASK_METHOD) and callable(env.get_wrapper_attr(MASK_METHOD))
-    return _MasksInInfo(env) if has_method else env
+    """A mask from below a wrapper that changes the actions is not one of these actions."""
+    for layer in layers(env):
+        if callable(method := getattr(layer, MASK_METHOD, None)):
+            return _MasksInInfo(env, method)
+        wraps = isinstance(layer, gym.Wrapper) and hasattr(layer.unwrapped, "action_space")
+        if isinstance(layer, gym.ActionWrapper) or (wraps and layer.action_space != layer.env.action_space):
+            break
+    return env
 
 
 def with_quick_resets(env: gym.Env) -> gym.Env:
@@ -52,18 +60,23 @@ def _is_atari(env: gym.Env) -> bool:
 class _MasksInInfo(gym.Wrapper):
     """For an environment that has sb3-contrib's `action_masks()`."""
 
+    def __init__(self, env: gym.Env, action_masks: Callable[[], Any]):
+        super().__init__(env)
+        self.action_masks = action_masks
+
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> Any:
         return self._with_mask(self.env.reset(seed=seed, **{} if options is None else {"options": options}))
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
-        return result if result[-3] is True else self._with_mask(result)
+        terminated = isinstance(result, tuple) and len(result) >= 5 and np.all(result[-3])
+        return result if terminated else self._with_mask(result)
 
     def _with_mask(self, result: Any) -> Any:
         """A result of the wrong form is passed on, to be refused by name."""
         if not (isinstance(result, tuple) and isinstance(info := result[-1], dict)) or MASK_KEY in info:
             return result
-        return *result[:-1], info | {MASK_KEY: self.env.get_wrapper_attr(MASK_METHOD)()}
+        return *result[:-1], info | {MASK_KEY: self.action_masks()}
 
 
 class _SeededOnce(gym.Wrapper):
@@ -77,7 +90,7 @@ class _SeededOnce(gym.Wrapper):
 
 
 class GlobalsSeeded(gym.Wrapper):
-    """For an environment that draws from `random` or `numpy.random`. Those are seeded before each call, so an episode
+    """For an environment that draws from the global generators. Those are seeded before each call, so an episode
     follows from its own seed, whatever else draws from them. The caller puts the user's state back.
     """
 

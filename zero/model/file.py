@@ -48,6 +48,7 @@ class ModelRecord:
             "action_space": dump_space(interface.actions.space, bounds),
             "masked": interface.masked,
             "predicts_masks": interface.predicts_masks,
+            "starts_masked": interface.starts_masked,
             "stuck_above": interface.stuck_above,
             "game": interface.game and asdict(interface.game),
             "custom_encoder": self.model.has_custom_encoder,
@@ -69,7 +70,7 @@ class ModelRecord:
             spaces = [load_space(header[name], bounds) for name in ("observation_space", "action_space")]
             game = GameTraits(**header["game"]) if header.get("game") else None
             interface = Interface(spaces[0], spaces[1], config, bool(header["predicts_masks"]), game)
-            interface.masked = bool(header["masked"])
+            interface.masked, interface.starts_masked = bool(header["masked"]), bool(header["starts_masked"])
             interface.stuck_above = None if header["stuck_above"] is None else float(header["stuck_above"])
             weights = {name: torch.from_numpy(array) for name, array in storage.under("weights", arrays).items()}
             model = _build(path, interface, config, encoder, weights)

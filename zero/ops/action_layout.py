@@ -40,7 +40,7 @@ class ActionLayout:
         if rng is None:
             return np.zeros((*shape, self.noise_size), np.float32)
         if self.logits <= MANY_LOGITS:
-            gumbel = rng.gumbel(size=(*shape, self.logits))
+            gumbel: np.ndarray = rng.gumbel(size=(*shape, self.logits))
         else:  # each sample reads its own stretch of one pool, which leaves its distribution exact
             stretches = sliding_window_view(rng.gumbel(size=8 * self.logits).astype(np.float32), self.logits)
             gumbel = stretches[rng.integers(len(stretches), size=shape)]

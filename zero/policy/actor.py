@@ -57,8 +57,9 @@ class Actor:
         percept = self._interface.empty(1)
         self._interface.write(percept, 0, observation, info)
         self._interface.check(percept)
-        # An info without a mask allows every action.
-        if self._interface.masked and info is None and find_mask(observation, info) is None:
+        # An info without a mask allows every action, unless it is the first of an environment that begins with one.
+        first = self._interface.starts_masked and self._last is None
+        if (first or (self._interface.masked and info is None)) and find_mask(observation, info) is None:
             raise EnvError(
                 "This environment masks its actions, so pass the info too: act(observation, info). "
                 "If a method gives the mask, pass {'action_mask': env.action_masks()}."

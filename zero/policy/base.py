@@ -14,7 +14,7 @@ from zero.env.interface import Percept
 from zero.model.base import Model
 from zero.model.runtime import Eager, Exported
 from zero.model.staged import Staged
-from zero.policy.no_ops import now_tried, without_no_ops
+from zero.policy.no_ops import now_tried, steps_stayed, without_no_ops
 from zero.replay.segment import GameSegment
 
 # [N, memory_size]: an array, or a tensor where the model is `resident`.
@@ -28,8 +28,9 @@ class Context:
     memory: Memory  # the model's cache
     action: np.ndarray  # the last one taken
     step: np.ndarray  # of the coming observation; 0 starts an episode
-    # Only for a greedy agent that avoids no-ops: the last observation, and the actions that it has tried there.
+    # Only for a greedy agent that avoids no-ops: the last observation, its steps there, and the actions tried there.
     seen: np.ndarray | None = None
+    stayed: np.ndarray | None = None
     tried: np.ndarray | None = None
 
     @classmethod
@@ -38,7 +39,7 @@ class Context:
         memory, action, step = (np.zeros(shape, np.float32) for shape in shapes)
         context = cls(torch.as_tensor(memory, device=model.device) if model.resident else memory, action, step)
         if model.interface.stuck_above is not None:
-            context.seen = np.zeros((count, model.traits.numbers))
+            context.seen, context.stayed = np.zeros((count, model.traits.numbers)), np.zeros(count)
             context.tried = np.zeros((count, model.distribution.logits), bool)
         return context
 
@@ -95,8 +96,8 @@ class Policy(ABC):
         stuck_above = self.model.interface.stuck_above if rng is None and context.tried is not None else None
         if stuck_above is not None:
             seen = np.concatenate([leaf.reshape(len(leaf), -1) for leaf in percept.observation], 1, dtype=np.float64)
-            tried = (context.step > 0)[:, None] & context.tried
-            percept.mask, tried = without_no_ops(percept.mask, tried, seen, context.seen)
+            context.stayed = stayed = steps_stayed(context.stayed, seen, context.seen, context.step)
+            percept.mask, tried = without_no_ops(percept.mask, context.tried, stayed > self.model.burn_in)
         with self.lock:
             view = self.look(context, percept, rng)
             decision = self.decide(view, percept.mask, rng)

@@ -27,7 +27,7 @@ from zero.replay.sampler import Sampler
 from zero.replay.segment import GameSegment
 
 # The target for each continuous dimension. It falls, so that the policy comes close to the one that is deployed.
-DIMENSION_ENTROPY = (-0.3, -1.3)
+DIMENSION_ENTROPY = (0.3, -1.3)
 # The temperature of the choices, as a share of the usual gap in Q between the best one and the next.
 CHOICE_TEMPERATURE = 0.3
 # At full weight the value head's loss crowds the critics out of an image's features.

@@ -17,7 +17,7 @@ from zero.model.runtime import to_onnx
 from zero.ops.distribution import ILLEGAL
 from zero.policy.compose import Policies
 from zero.policy.imagined import ModelSearch
-from zero.policy.no_ops import now_tried, without_no_ops
+from zero.policy.no_ops import now_tried, steps_stayed, without_no_ops
 from zero.policy.pure import PolicyStep
 from zero.policy.search import consensus, finalists
 from zero.policy.tensor_tree import Nodes, TensorTree
@@ -30,7 +30,7 @@ class Standalone(nn.Module):
         super().__init__()
         self.model, self.stuck_above = model, model.interface.stuck_above
         self.layout = [model.memory_size, model.distribution.size, 1]
-        self.layout += [] if self.stuck_above is None else [model.traits.numbers, model.distribution.logits]
+        self.layout += [] if self.stuck_above is None else [model.traits.numbers, 1, model.distribution.logits]
 
     def forward(self, state: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
         noise = torch.from_numpy(self.model.distribution.noise((1, 1), None))
@@ -50,14 +50,16 @@ class Standalone(nn.Module):
             mask = inputs[-1][:, torch.from_numpy(flag_of_column)] & mask
         if of_no_ops:
             seen = torch.cat([leaf.reshape(step.shape[0], -1).float() for leaf in observation], 1)
-            mask, tried = without_no_ops(mask, of_no_ops[1] > 0, seen, of_no_ops[0], torch)
-            counted += [seen, tried.float()]
+            last_seen, stayed, tried = of_no_ops
+            stayed = steps_stayed(stayed[:, 0], seen, last_seen, step[:, 0], torch)
+            mask, tried = without_no_ops(mask, tried > 0, stayed > self.model.burn_in, torch)
+            counted += [seen, stayed[:, None], tried.float()]
         return module(memory, action, step[:, 0], mask, noise, *observation), mask, torch.cat(counted, 1)
 
     def answer(self, action: Tensor, value: Tensor, memory: Tensor, counted: Tensor) -> tuple[Tensor, ...]:
         if self.stuck_above is not None:
-            step, seen, tried = counted.split(self.layout[2:], 1)
-            counted = torch.cat([step, seen, now_tried(tried > 0, action, value, self.stuck_above, torch).float()], 1)
+            *rest, tried = counted.split(self.layout[2:], 1)
+            counted = torch.cat([*rest, now_tried(tried > 0, action, value, self.stuck_above, torch).float()], 1)
         columns = self.model.interface.actions.columns(action, torch)
         return *columns.values(), value, torch.cat([memory, action, counted], 1)
 

@@ -3,6 +3,7 @@
 Such an action is worth one discount less than the best, a gap that noise can hide. An exploring agent soon tries
 another, but a greedy one sees the same observation and is stuck. Repeating can also be right: to wait, to try a
 slippery move again, or to stay where it pays. So training first finds out whether repeating ever leads anywhere.
+And a model with a memory may be counting, so it is left alone until all that it remembers is that one observation.
 """
 
 from dataclasses import dataclass
@@ -50,13 +51,14 @@ class NoOps:
         return self.best_reward / max(1 - discount, 1e-9) + abs(self.total_reward / self.steps)
 
 
-def without_no_ops(mask: Any, tried: Any, seen: Any, last_seen: Any, xp: ModuleType = np) -> tuple[Any, Any]:
-    """The `mask` less the actions that were `tried` on this very observation, unless that leaves none; and those.
+def steps_stayed(stayed: Any, seen: Any, last_seen: Any, step: Any, xp: ModuleType = np) -> Any:
+    """For how many steps [N] the observation has not changed. With torch as `xp` these functions can be exported."""
+    return (stayed + 1) * ((xp.where(seen == last_seen, 0, 1).sum(1) == 0) & (step > 0))
 
-    With torch as `xp` this can be exported.
-    """
-    tried = tried & (xp.where(seen == last_seen, 0, 1).sum(1) == 0)[:, None]
-    tried = tried & (xp.where(mask & ~tried, 1, 0).sum(1) > 0)[:, None]
+
+def without_no_ops(mask: Any, tried: Any, stuck: Any, xp: ModuleType = np) -> tuple[Any, Any]:
+    """The `mask` less the actions that were `tried` where the agent is `stuck`, unless that leaves none; and those."""
+    tried = tried & (stuck & (xp.where(mask & ~tried, 1, 0).sum(1) > 0))[:, None]
     return mask & ~tried, tried
 
 

@@ -16,7 +16,7 @@ from torch import Tensor
 from zero import ranks
 from zero.config import Config
 from zero.model.predictor import Predictor
-from zero.ops.schedule import at
+from zero.ops.schedule import Schedule, at
 from zero.policy.pure import PurePolicy
 from zero.policy.sequences import Minibatch, SequenceLearner, critic_losses
 from zero.replay.buffer import ReplayBuffer
@@ -25,10 +25,13 @@ from zero.replay.segment import GameSegment
 # A fresh step is seen in every epoch and a replayed one in only one, so it counts for less in the value's loss.
 FRESH_VALUE_WEIGHT = 0.25
 MAX_REPLAY_RATIO = 1.5
+MAX_LOG_RATIO = 10.0  # far in the tail of a narrow Gaussian, a small move would overflow the ratio
 VALUE_COEFS = {True: 2.0, False: 0.3}  # by `Predictor.anchored`
 NOISE_SHARE = 0.5
+# For discrete choices, by `Predictor.anchored`. Latents are slow to tell states apart, and a policy must wait for them.
+ENTROPY_COEFS: dict[bool, Schedule] = {True: 0.01, False: (0.04, 0.01, 0.8)}
 # A Gaussian's bonus never fades as it widens, and would keep a controller from coming to rest. So it ends early.
-ENTROPY_COEF, GAUSSIAN_ENTROPY_COEF = 0.01, (0.02, 0.0, 0.8)
+GAUSSIAN_ENTROPY_COEF = (0.02, 0.0, 0.8)
 
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip_ratio: float, dual_clip: float | None) -> Tensor:
@@ -43,7 +46,7 @@ def compute_loss_ppo(batch: Minibatch, config: Config, progress: float = 1.0) ->
     """The surrogate, value, entropy and world-model losses, summed; and the metrics."""
     model, ppo, fresh = batch.model, config.ppo, batch["fresh"]
     log_prob = model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0]
-    log_ratio = torch.where(batch["acted"], log_prob - batch["log_prob"], 0.0)
+    log_ratio = torch.where(batch["acted"], log_prob - batch["log_prob"], 0.0).clamp(max=MAX_LOG_RATIO)
     ratio, on_policy, advantage = log_ratio.exp(), batch.weights(fresh), batch["scaled_advantage"]
     if ppo.replay_steps:
         # A few states, such as those near an episode's end, have advantages so noisy that they would drown the rest.
@@ -75,7 +78,7 @@ def compute_loss_ppo(batch: Minibatch, config: Config, progress: float = 1.0) ->
         model, batch
     )  # critics keep up, so that the model can still plan
     loss = sum(other_losses.values(), loss)
-    usual = ENTROPY_COEF if model.distribution.choices else at(GAUSSIAN_ENTROPY_COEF, progress)
+    usual = at(ENTROPY_COEFS[model.anchored] if model.distribution.choices else GAUSSIAN_ENTROPY_COEF, progress)
     if entropy_coef := usual if ppo.entropy_coef is None else ppo.entropy_coef:
         loss = loss - entropy_coef * entropy
     with torch.no_grad():

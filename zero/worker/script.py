@@ -14,13 +14,14 @@ class Script:
 
     budgets_to_come: list[int] = field(default_factory=list)  # of the calls to `train` that it has yet to repeat
     early_outputs: list[str] = field(default_factory=list)  # the files that it wrote before it first trained
+    overtaken: bool = False  # whether the run has gone on since the last of those calls
     has_trained: bool = False
 
     def repeats(self, steps: int | None) -> bool:
         """Take note of a call to `train`. It is the last of those made before if no `budgets_to_come` are left."""
         self.has_trained = True
         if steps is None or not self.budgets_to_come:
-            self.budgets_to_come = []
+            self.budgets_to_come, self.overtaken = [], False
             return False
         if (begun := self.budgets_to_come.pop(0)) != steps:
             warnings.warn(f"The resumed run keeps its budget of {begun:,} steps, not {steps:,}.", stacklevel=3)
@@ -29,7 +30,7 @@ class Script:
     def has_written(self, path: PathLike) -> bool:
         """Whether `path` holds an earlier stage, which today's model must not replace."""
         name = os.path.abspath(Path(path).expanduser())
-        if not self.budgets_to_come:
+        if not (self.budgets_to_come or self.overtaken):
             self.early_outputs += [] if self.has_trained or name in self.early_outputs else [name]
             return False
         if not self.has_trained and name not in self.early_outputs:

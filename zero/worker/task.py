@@ -46,9 +46,10 @@ class Task:
         with closing(self.source.game()) as game:
             return replace(self.source, opponent=choose_opponent(opponent, game))
 
-    def open(self, count: int, evaluated: EnvSource | None = None) -> Envs:
+    def open(self, count: int, seed: int, evaluated: EnvSource | None = None) -> Envs:
         """For training, unless the source of an evaluation is given."""
         source = evaluated or replace(self.source, adapters=(self.statistics.shared_by, with_quick_resets))
+        source = replace(source, seed=seed)
         workers = 0 if self.probe.has_statistics and not evaluated else self.config.env_workers
         if workers is None:
             workers = useful_workers(self.probe.step_seconds, count, self.config.threads or usable_cores())
@@ -68,7 +69,7 @@ class Task:
         # How many copies the user allows for training says how heavy one is.
         slots = 1 if envs else min(episodes, 5 * self.config.num_envs, MAX_EVALUATION_ENVS)
         limit = max_steps or self.episode_limit
-        with global_randomness_kept(), closing(envs or self.open(slots, self.for_evaluation(opponent))) as opened:
+        with global_randomness_kept(), closing(envs or self.open(slots, seed, self.for_evaluation(opponent))) as opened:
             result = evaluate(self.policies.for_evaluation(pure), opened, slots, episodes, seed, limit, watch)
         if result.cut.any() and not max_steps:
             warnings.warn(f"Evaluation cut episodes short at eval_max_steps={limit:,}.", stacklevel=3)

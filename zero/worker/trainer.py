@@ -32,6 +32,7 @@ EVALUATION_SEED = 500_000
 OF_ONE_RANK = ("threads", "env_workers", "device")  # all other settings must be the same on every rank
 LOG_EVERY = 1000  # steps, or a hundredth of a small budget
 ENDLESS_EVALUATION_SHARE = 0.05  # of the budget, for one evaluation of an environment that has never ended an episode
+LEAST_EVALUATION = 100  # steps; the score of fewer would mislead
 LEAST_REPLAY = 16_000  # steps; on fewer, a model that has come without its replay would forget what it knows
 
 
@@ -46,8 +47,10 @@ class Schedule:
     round_ticks: int = 0
     saved: int = 0
     best_score: float = -math.inf
+    best_cut_at: int | None = None  # the steps at which that evaluation cut its episodes
     logged_bytes: int = 0
     identity: Identity = field(default_factory=dict)  # of the environment, if a callable builds it
+    extended: bool = False  # whether `Agent.resume` has trained on since the script last did
     early_outputs: list[str] = field(default_factory=list)  # the files that the script wrote before it first trained
 
 
@@ -109,11 +112,12 @@ class Trainer:
         if self.remaining <= 0 and (unmet := self.learner.idle_because() or (self.costs and self.costs.unmet())):
             warnings.warn(unmet, stacklevel=3)
 
-    def evaluation_limit(self, episodes: int) -> int | None:
-        """Where to cut that many episodes, so that an environment which never ends them costs little."""
+    def affordable(self, episodes: int) -> tuple[int, int | None]:
+        """How many of them to play and where to cut each, so that an environment which never ends one costs little."""
         if self.collector.episodes or self.task.probe.has_time_limit or "eval_max_steps" in self.record.overrides:
-            return None
-        return min(math.ceil(ENDLESS_EVALUATION_SHARE * self.schedule.budget / episodes), self.config.eval_max_steps)
+            return episodes, None
+        steps, longest = math.ceil(ENDLESS_EVALUATION_SHARE * self.schedule.budget), self.config.eval_max_steps
+        return min(max(steps // longest, 1), episodes), min(steps, longest)
 
     def checkpoint(self) -> None:
         self.schedule.saved = self.record.steps
@@ -153,7 +157,7 @@ class Trainer:
     def _envs(self) -> Iterator[None]:
         try:
             if not self._close_envs:
-                envs = self.task.open(self.config.num_envs)
+                envs = self.task.open(self.config.num_envs, hash((self.record.seed, ranks.own())))
                 self._close_envs = weakref.finalize(self, envs.close)
                 self.collector.attach(envs)
             self.collector.refresh()
@@ -241,9 +245,13 @@ class Trainer:
 
     def _evaluate(self) -> dict[str, float]:
         """A model that breaks the final cost limit is never the best."""
-        episodes = self.config.eval_episodes
+        episodes, limit = self.affordable(self.config.eval_episodes)
+        if limit and limit < LEAST_EVALUATION:
+            return {}
         with self._timed("eval"):
-            result = self.task.evaluate(None, episodes, EVALUATION_SEED, max_steps=self.evaluation_limit(episodes))
+            result = self.task.evaluate(None, episodes, EVALUATION_SEED, max_steps=limit)
+        if limit != self.schedule.best_cut_at:  # the scores cannot be compared
+            self.schedule.best_score, self.schedule.best_cut_at = -math.inf, limit
         if result.mean >= self.schedule.best_score and not result.over_limit and self.run and ranks.own() == 0:
             self.schedule.best_score = result.mean
             with self.run.copy_for_reading():
