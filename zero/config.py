@@ -227,7 +227,8 @@ class PPOConfig(Section):
     entropy_coef: Annotated[
         float | None,
         _about(
-            "Weight of the entropy bonus; by default 0.01, or 0.02 falling to 0 for purely continuous actions.", ge=0
+            "Weight of the entropy bonus; by default 0.01, at first 0.04 on categories, and 0.02 to 0 for a `Box`.",
+            ge=0,
         ),
     ] = None
     epochs: Annotated[int, _about("Passes over each rollout.", ge=1, le=1000)] = 4

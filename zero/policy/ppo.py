@@ -16,7 +16,7 @@ from torch import Tensor
 from zero import ranks
 from zero.config import Config
 from zero.model.predictor import Predictor
-from zero.ops.schedule import Schedule, at
+from zero.ops.schedule import at
 from zero.policy.pure import PurePolicy
 from zero.policy.sequences import Minibatch, SequenceLearner, critic_losses
 from zero.replay.buffer import ReplayBuffer
@@ -28,10 +28,11 @@ MAX_REPLAY_RATIO = 1.5
 MAX_LOG_RATIO = 10.0  # far in the tail of a narrow Gaussian, a small move would overflow the ratio
 VALUE_COEFS = {True: 2.0, False: 0.3}  # by `Predictor.anchored`
 NOISE_SHARE = 0.5
-# For discrete choices, by `Predictor.anchored`. Latents are slow to tell states apart, and a policy must wait for them.
-ENTROPY_COEFS: dict[bool, Schedule] = {True: 0.01, False: (0.04, 0.01, 0.8)}
+ENTROPY_COEF = 0.01
+# Embeddings of categories are slow to tell states apart, and a policy that does not wait for them settles too soon.
+CATEGORIES_ENTROPY_COEF = (0.04, 0.01, 0.8)
 # A Gaussian's bonus never fades as it widens, and would keep a controller from coming to rest. So it ends early.
-GAUSSIAN_ENTROPY_COEF = (0.02, 0.0, 0.8)
+GAUSSIAN_ENTROPY_COEF = (0.02, 0.0, 0.4)
 
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip_ratio: float, dual_clip: float | None) -> Tensor:
@@ -78,7 +79,7 @@ def compute_loss_ppo(batch: Minibatch, config: Config, progress: float = 1.0) ->
         model, batch
     )  # critics keep up, so that the model can still plan
     loss = sum(other_losses.values(), loss)
-    usual = at(ENTROPY_COEFS[model.anchored] if model.distribution.choices else GAUSSIAN_ENTROPY_COEF, progress)
+    usual = _usual_entropy_coef(model, progress)
     if entropy_coef := usual if ppo.entropy_coef is None else ppo.entropy_coef:
         loss = loss - entropy_coef * entropy
     with torch.no_grad():
@@ -86,6 +87,12 @@ def compute_loss_ppo(batch: Minibatch, config: Config, progress: float = 1.0) ->
         clip_fraction = ((ratio - 1).abs() > ppo.clip_ratio).float() @ on_policy
     metrics = {"loss/policy": policy_loss, "loss/value": value_loss, **model_losses, **other_losses}
     return loss, metrics | {"entropy": entropy, "kl": kl, "clip_fraction": clip_fraction}
+
+
+def _usual_entropy_coef(model: Predictor, progress: float) -> float:
+    if not model.distribution.choices:
+        return at(GAUSSIAN_ENTROPY_COEF, progress)
+    return at(CATEGORIES_ENTROPY_COEF, progress) if model.traits.observation == "other" else ENTROPY_COEF
 
 
 class PPOLearner(SequenceLearner):
