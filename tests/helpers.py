@@ -42,7 +42,8 @@ def scramble(model, seed=0):
     generator = torch.Generator().manual_seed(seed)
     with torch.no_grad():
         for parameter in model.parameters():
-            parameter += torch.randn(parameter.shape, generator=generator) * 0.5 * parameter.shape[-1] ** -0.5
+            noise = torch.randn(parameter.shape, generator=generator).to(parameter.device)
+            parameter += noise * 0.5 * parameter.shape[-1] ** -0.5
     if isinstance(model, Predictor):
         model.value.fit(np.array([-1.0, 1.0]), 1.0)
         model.cover(np.ones(1), np.ones(1) if model.multiplier else None)
