@@ -83,25 +83,33 @@ def policy_gradient(agent, segment):
     return batch, torch.autograd.grad(loss, batch.params)[0]
 
 
-def test_replayed_steps_have_truncated_importance_weights():
+def test_replayed_steps_train_the_value_and_leave_the_policy_alone():
     agent, segment = replaying({})
     batch, gradient = policy_gradient(agent, segment)
-    replayed, policy = ~batch["fresh"] & batch["acted"], batch.params.softmax(-1)
-    taken = torch.nn.functional.one_hot(batch["action"][:, 0].long(), 3)
-    then = torch.from_numpy(segment.columns["log_prob"][:, segment.burn_in : -1]).flatten()
-    ratio = (policy * taken).sum(-1) / then.exp()
-    expected = (ratio.clamp(max=1.5) * batch["scaled_advantage"])[:, None] * (policy - taken) / replayed.sum()
-    assert ratio[replayed].min() < 1 and ratio[replayed].max() > 1.5
-    torch.testing.assert_close(gradient[replayed], expected[replayed], atol=1e-6, rtol=1e-4)
+    replayed = ~batch["fresh"] & batch["acted"]
+    value_loss = ppo.compute_loss_ppo(batch, agent.config)[1]["loss/value"]
+    (of_value,) = torch.autograd.grad(value_loss, batch.unrolled.prediction.value_output)
+    assert replayed.sum() > 10 and not gradient[replayed].any() and of_value[replayed].any(-1).all()
 
 
-def test_no_step_fresh_or_replayed_pushes_its_ratio_past_the_clip():
+def test_a_young_run_replays_only_its_latest_fifth(monkeypatch):
+    agent = small(Corridor, "unizero_ppo")
+    trainer = collect(agent, 200)
+    buffer, firsts = trainer.collector.buffer, []
+    segment = buffer.segment
+    monkeypatch.setattr(buffer, "segment", lambda *args: firsts.extend(args[1]) or segment(*args))
+    for _ in range(10):
+        trainer.learner._epochs(buffer, buffer.latest(16))
+    assert min(firsts) == 160 and max(firsts) == 184
+
+
+def test_no_step_pushes_its_ratio_past_the_clip():
     agent, segment = replaying({"ppo.clip_ratio": 1e-3})
     agent.model.policy.bias.data[0] += 0.1
     batch, gradient = policy_gradient(agent, segment)
     moved = agent.model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0] - batch["log_prob"]
     beyond = batch["acted"] & (moved.abs() > 2e-3) & (moved * batch["scaled_advantage"] > 0)
-    assert (beyond & batch["fresh"]).sum() > 10 and (beyond & ~batch["fresh"]).sum() > 10
+    assert (beyond & batch["fresh"]).sum() > 10
     assert not gradient[beyond].any() and gradient[batch["acted"] & ~beyond].any()
 
 

@@ -232,7 +232,7 @@ class PPOConfig(Section):
         ),
     ] = None
     epochs: Annotated[int, _about("Passes over each rollout.", ge=1, le=1000)] = 4
-    replay_steps: Annotated[int, _about("Recent steps that are replayed beside each rollout; 0 for none.", ge=0)] = (
+    replay_steps: Annotated[int, _about("Most recent steps that the value and the model replay; 0 for none.", ge=0)] = (
         12_000
     )
     dual_clip: Annotated[float | None, _about("Largest ratio that counts where the advantage is negative.", gt=1)] = (

@@ -31,7 +31,7 @@ class Learner(ABC):
         self.model, self.config, self.rng = model, config, rng
         self._parameters = [p for p in model.parameters() if p.requires_grad]
         self.optimizer, self._progress = AdamW(self._parameters, config.learn.weight_decay), 0.0
-        self._rate = config.learn.learning_rate
+        self._rate, self._rate_share = config.learn.learning_rate, 1.0
         self._history: dict[str, list[float]] = defaultdict(list)
 
     @property
@@ -45,6 +45,7 @@ class Learner(ABC):
     def learn(self, buffer: ReplayBuffer, ticks: int, progress: float, rate_share: float = 1.0) -> dict[str, float]:
         """One round, after `ticks` new ticks that began at share `progress` of the budget. Returns metrics."""
         self._progress, self._rate = progress, self.config.learn.learning_rate * (1 - progress) * rate_share
+        self._rate_share = rate_share
         self._history.clear()
         fresh = buffer.latest(ticks)
         if ranks.everywhere(fresh["acted"].any()):
@@ -76,6 +77,9 @@ class Learner(ABC):
         return tensor_on(self.model.device, array)
 
     def _fit_statistics(self, fresh: GameSegment) -> None:
+        """New statistics change what a model does, so one that learns at a share of the rate takes that share in."""
+        if self._rate_share < 1 and ranks.gather(self.rng.random())[0] > self._rate_share:
+            return
         acted = np.pad(fresh["acted"], ((0, 0), (0, 1)))
         seen = acted | np.roll(acted, 1, 1)
         leaves = fresh.percept(slice(fresh.burn_in, None)).observation

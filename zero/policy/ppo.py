@@ -1,9 +1,8 @@
 """PPO mode (Schulman et al. 2017).
 
 A rollout is a few short trajectories, and a network fitted to it alone forgets the other states. So each epoch mixes
-in as many steps from recent rollouts, with new advantages. Their ratios are clipped like the rollout's, around the
-policy that the round began with, and an importance weight leads from the policy that took them to that one (Queeney
-et al. 2021). With `ppo.replay_steps=0` this is the textbook algorithm.
+in as many steps from recent rollouts, with new returns. They train the value and the world model, and the policy
+learns from the rollout alone. With `ppo.replay_steps=0` this is the textbook algorithm.
 """
 
 import math
@@ -22,9 +21,8 @@ from zero.policy.sequences import Minibatch, SequenceLearner, critic_losses
 from zero.replay.buffer import ReplayBuffer
 from zero.replay.segment import GameSegment
 
-# A fresh step is seen in every epoch and a replayed one in only one, so it counts for less in the value's loss.
-FRESH_VALUE_WEIGHT = 0.25
-MAX_REPLAY_RATIO = 1.5
+# A young policy changes fast, and the returns of its past would mislead it. So replay is at most this share of a run.
+REPLAYED_SHARE = 0.2
 MAX_LOG_RATIO = 10.0  # far in the tail of a narrow Gaussian, a small move would overflow the ratio
 VALUE_COEFS = {True: 2.0, False: 0.3}  # by `Predictor.anchored`
 NOISE_SHARE = 0.5
@@ -47,14 +45,13 @@ def compute_loss_ppo(batch: Minibatch, config: Config, progress: float = 1.0) ->
     """The surrogate, value, entropy and world-model losses, summed; and the metrics."""
     model, ppo, fresh = batch.model, config.ppo, batch["fresh"]
     log_prob = model.distribution.log_prob(batch.params, batch["action"][:, None])[:, 0]
-    log_ratio = torch.where(batch["acted"], log_prob - batch["log_prob"], 0.0).clamp(max=MAX_LOG_RATIO)
+    log_ratio = torch.where(batch["acted"] & fresh, log_prob - batch["log_prob"], 0.0).clamp(max=MAX_LOG_RATIO)
     ratio, on_policy, advantage = log_ratio.exp(), batch.weights(fresh), batch["scaled_advantage"]
     if ppo.replay_steps:
         # A few states, such as those near an episode's end, have advantages so noisy that they would drown the rest.
         # The weight depends on the state and not on the action, so it leaves the best policy as it is.
         advantage = advantage * model.value.precision(batch.unrolled.prediction.value_output)
-    surrogate = clipped_surrogate(ratio, advantage, ppo.clip_ratio, ppo.dual_clip)
-    policy_loss = -surrogate @ (on_policy + batch["importance"] * batch.weights(~fresh))
+    policy_loss = -clipped_surrogate(ratio, advantage, ppo.clip_ratio, ppo.dual_clip) @ on_policy
     value_loss = model.value.loss(batch.unrolled.prediction.value_output, batch["return"])
     if ppo.value_clip is not None:
         # As in the squared form of value clipping, a value that has gone far enough gets no gradient.
@@ -63,7 +60,7 @@ def compute_loss_ppo(batch: Minibatch, config: Config, progress: float = 1.0) ->
         clipped = value.clamp(batch["value"] - limit, batch["value"] + limit)
         stopped = (clipped - batch["return"]).abs() > (value - batch["return"]).abs()
         value_loss = torch.where(stopped & fresh, value_loss.detach(), value_loss)
-    value_loss = value_loss @ batch.weights(torch.where(fresh, FRESH_VALUE_WEIGHT, 1.0))
+    value_loss = batch.mean(value_loss)
     entropy = model.distribution.entropy(batch.params) @ on_policy
     model_losses = batch.model_losses(config)
     if imagined := batch.imagined():
@@ -75,9 +72,7 @@ def compute_loss_ppo(batch: Minibatch, config: Config, progress: float = 1.0) ->
         )
     value_coef = VALUE_COEFS[model.anchored] if ppo.value_coef is None else ppo.value_coef
     loss = policy_loss + value_coef * value_loss + config.learn.model_coef * sum(model_losses.values())
-    other_losses = batch.cost_losses() | critic_losses(
-        model, batch
-    )  # critics keep up, so that the model can still plan
+    other_losses = batch.cost_losses() | critic_losses(model, batch)  # so that the model can still plan
     loss = sum(other_losses.values(), loss)
     usual = _usual_entropy_coef(model, progress)
     if entropy_coef := usual if ppo.entropy_coef is None else ppo.entropy_coef:
@@ -108,10 +103,9 @@ class PPOLearner(SequenceLearner):
         """Add `advantage` and `return` to the latest `rollout`."""
         _, ahead = next(self.policy.retrace(buffer.latest(0), None))
         stored = np.stack([rollout[name] for name in ("value", "cost_value") if name in rollout.columns], -1)
-        self._set_targets(rollout, np.concatenate([stored, ahead.values[:, None]], 1), rollout["log_prob"], True)
+        self._set_targets(rollout, np.concatenate([stored, ahead.values[:, None]], 1), fresh=True)
 
-    def _set_targets(self, segment: GameSegment, values: np.ndarray, log_prob: np.ndarray, fresh: bool) -> None:
-        """`values` and `log_prob` are those of the policy that the round begins with."""
+    def _set_targets(self, segment: GameSegment, values: np.ndarray, fresh: bool) -> None:
         (advantage, *of_cost), acted = self._bootstrap(segment, values, self.config.ppo.gae_lambda), segment["acted"]
         if (multiplier := self.model.multiplier) is not None:
             advantage = (advantage - multiplier.price.item() * of_cost[0]) / (1 + multiplier.value.item())
@@ -123,8 +117,6 @@ class PPOLearner(SequenceLearner):
             "scaled_advantage": acted * (advantage - mean) / np.float32(deviation or 1),
             "return_deviation": np.full_like(advantage, segment["return"][acted].std(dtype=np.float64)),
             "fresh": np.full_like(acted, fresh),
-            "log_prob": log_prob,
-            "importance": np.exp(np.minimum(log_prob - segment["log_prob"], math.log(MAX_REPLAY_RATIO))),
         }
 
     def _epochs(self, buffer: ReplayBuffer, fresh: GameSegment) -> list[GameSegment]:
@@ -132,18 +124,14 @@ class PPOLearner(SequenceLearner):
         epochs, count = self.config.ppo.epochs, buffer.num_envs
         if not self.config.ppo.replay_steps:
             return [fresh] * epochs
-        old = buffer.sample(epochs * count, fresh.length, self.rng)
+        old = buffer.sample(
+            epochs * count, fresh.length, self.rng, max(int(REPLAYED_SHARE * buffer.tick), fresh.length)
+        )
         if not ranks.everywhere(old["acted"].any()):
             return [fresh] * epochs
-        found = self._survey(old, self._judge).cpu().numpy()
-        self._set_targets(old, found[..., 1:], found[:, :-1, 0], fresh=False)
+        values = self._survey(old, lambda features, *_: self.model.values(self.model.predict(features)))
+        self._set_targets(old, values.cpu().numpy(), fresh=False)
         return [fresh.joined(old, slice(epoch, None, epochs)) for epoch in range(epochs)]
-
-    def _judge(self, features: Tensor, mask: Tensor, action: Tensor) -> Tensor:
-        """[N, 1 + signals]: the log-probability of the action, and the values."""
-        prediction, distribution = self.model.predict(features), self.model.distribution
-        log_prob = distribution.log_prob(distribution.masked(prediction.params, mask), action[:, None])
-        return torch.cat([log_prob, self.model.values(prediction)], 1)
 
     def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None:
         self._cover(fresh)

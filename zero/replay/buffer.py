@@ -80,9 +80,9 @@ class ReplayBuffer:
     def latest(self, length: int) -> GameSegment:
         return self.segment(np.arange(self.num_envs), np.full(self.num_envs, self.tick - length), length)
 
-    def sample(self, count: int, length: int, rng: np.random.Generator) -> GameSegment:
-        """Random sequences of `length` steps, or of as many as there are."""
-        lowest = self.first_usable
+    def sample(self, count: int, length: int, rng: np.random.Generator, within: int | None = None) -> GameSegment:
+        """Random sequences of `length` steps, or of as many as there are; from the last `within` ticks, if given."""
+        lowest = max(self.first_usable, self.tick - (within or self.tick))
         length = min(length, self.tick - lowest)
         # Drawing past both ends and clipping lets the newest and oldest steps be seen as often as the rest.
         first = rng.integers(lowest - length + 1, self.tick, count).clip(lowest, self.tick - length)

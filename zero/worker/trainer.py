@@ -231,7 +231,7 @@ class Trainer:
         """
         schedule, collected = self.schedule, sum(ranks.gather(self.collector.steps))
         replayable = min(collected / min(self.record.steps, LEAST_REPLAY), 1.0)
-        return replayable * math.sqrt(schedule.budget / (schedule.start + schedule.budget))
+        return replayable**2 * math.sqrt(schedule.budget / (schedule.start + schedule.budget))
 
     def _watch_costs(self) -> dict[str, float]:
         if not self.costs:
