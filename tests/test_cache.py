@@ -131,7 +131,7 @@ def test_the_exported_form_equals_the_eager_one_after_an_update(env):
     start = (context.memory, context.action, context.step, percept.mask)
     for runtime, inputs in (
         (search._root, (*start, noise, *percept.observation)),
-        (search._leaf, (search._state(view.memory, view.actions), np.ones(7, np.int64), noise)),
+        (search._leaf, (search._state(view.memory, view.actions), np.ones(7, np.int64), search._leaf_noise(7, rng))),
         (pure._step, (*start, agent.model.distribution.noise((7, 1), rng), *percept.observation)),
     ):
         for fast, eager in zip(runtime(*inputs), Eager(runtime.module)(*inputs), strict=True):

@@ -112,7 +112,7 @@ def test_a_little_more_training_moves_a_trained_model_little(algo):
         scramble(agent.model)
         agent._record.steps = steps_before
         agent.save("model.zero")
-        more = zero.Agent.load("model.zero", Corridor).train(128)
+        more = zero.Agent.load("model.zero", Corridor).train(512)
         pairs = zip(agent.model.parameters(), more.model.parameters(), strict=True)
         return torch.cat([(a - b).abs().flatten() for a, b in pairs]).median()  # output layers are also rescaled
 

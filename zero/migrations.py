@@ -23,6 +23,8 @@ def to_version_2(header: dict[str, Any], arrays: Arrays) -> Content:
     for name in [*arrays]:
         if name.endswith("normaliser.moments"):
             arrays |= _input_statistics(name.removesuffix("normaliser.moments"), arrays)
+        elif re.fullmatch(r"weights/transformer\.blocks\.\d+\.query\.weight", name):
+            arrays[name] = arrays[name] * 8  # attention scales its queries by an eighth
     config, actions = settings_to_version_2(header["config"]), header["action_space"]
     # These two defaults had no effect here, and today they would.
     ppo_default = config.get("collect_with_pure_policy") and config["learn"].get("latent_coef") == 0.3

@@ -14,6 +14,8 @@ from zero.ops.constants import constant
 # Adam moves every parameter at about one speed. Attention scores must move by whole units to single out a
 # distance, so their bias is scaled up.
 DISTANCE_GAIN = 10.0
+# A query has many weights that move together. At full speed the scores of contents saturate before a distance is found.
+QUERY_GAIN = 0.125
 NEVER = 1e30
 
 
@@ -61,7 +63,7 @@ class Block(nn.Module):
         key, value = cache.split(self.head_size, -1)
         index, distance = _distances(queries, keys, self.window, x.device)
         query = self.query(normed).view(-1, queries * self.heads, self.head_size)
-        score = query @ key.transpose(1, 2) * self.head_size**-0.5
+        score = query @ key.transpose(1, 2) * (QUERY_GAIN * self.head_size**-0.5)
         bias, barred = DISTANCE_GAIN * self.distance_bias, distance > position[:, :, None]
         if queries == 1:  # acting pays for each operation, and here the shapes already broadcast
             weights = _softmax(score + bias[:, index[0]], barred)
