@@ -1,6 +1,7 @@
 """Rows and their kept results as Markdown."""
 
 import re
+import sys
 from math import inf
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from benchmarks.runner import results_of, write_atomically
 from benchmarks.spec import Figure, Ratio, Row, Span, Summary
 
 ABSENT = "not measured"
+PYTHON = "Python {}.{}.".format(*sys.version_info)
 GENERATED = re.compile(r"(<!-- tables: begin -->\n).*(<!-- tables: end -->)", re.DOTALL)
 
 
@@ -47,7 +49,8 @@ def figure_cells(row: Row, figure: Figure, results: dict[str, list]) -> list[str
         outcome = verdict(passed >= figure.on_seeds, decided)
     elif target and middle:
         outcome = verdict(meets(middle, target), None not in spans)
-    cells = [figure.label, row.sides[figure.side].label]
+    dated = not row.gpu and any(PYTHON not in result["machine"] for result in results[figure.side] if result)
+    cells = [figure.label, row.sides[figure.side].label + " †" * dated]
     if middle is None:
         return [*cells, "", ABSENT, target, ""]
     return [*cells, ", ".join(map(shown, spans)), shown(middle), target, outcome]
