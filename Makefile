@@ -1,7 +1,7 @@
 BIN := .venv/bin
 NATIVE := $(wildcard zero/mcts/ctree/*.pyx zero/mcts/ctree/*.h*)
 
-.PHONY: setup demo test docs bench
+.PHONY: setup demo test mypy pytest docs bench
 
 setup: .venv/built
 
@@ -26,8 +26,13 @@ demo: setup
 test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(MAKE) --no-print-directory -j2 mypy pytest
+
+mypy: setup
 	$(BIN)/mypy
-	$(BIN)/pytest -n auto --maxprocesses 4
+
+pytest: setup
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 docs: setup
 	$(BIN)/python docs/write_settings.py

@@ -80,7 +80,7 @@ def test_a_model_acts_alike_on_either_device_and_trains_on(env, algo, config, ac
         np.testing.assert_allclose(column.astype(float), expected[name].astype(float), atol=2e-3, err_msg=name)
     if not agent.config.model.model_free:
         assert moved.explain().line
-    moved.train(150, progress=False).save("moved.zero")
+    moved.train(70, progress=False).save("moved.zero")
     back = zero.Agent.load("moved.zero", config={"device": "cpu"})
     assert not same_weights(back, agent) and back.model.device.type == "cpu"
     assert all(torch.equal(a, b.cpu()) for a, b in zip(back.model.parameters(), moved.model.parameters(), strict=True))

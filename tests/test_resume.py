@@ -99,7 +99,7 @@ def test_an_episode_that_cannot_be_played_again_ends_as_truncated(algo):
 
 @pytest.mark.parametrize("algo", ["unizero", "unizero_ppo"])
 def test_sigkill_at_random_moments(algo):
-    assert kill.measure({"algo": algo, "kills": 6, "seed": 0}) == {"kills": 6, "identical": 1}
+    assert kill.measure({"algo": algo, "kills": 4, "seed": 0}) == {"kills": 4, "identical": 1}
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])

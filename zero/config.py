@@ -258,7 +258,7 @@ class Config(Section):
     ] = "auto"
     threads: Annotated[
         int | None,
-        _about("Cores for learning; by default 1 for a model of up to 200k weights, and else all.", ge=1, le=1024),
+        _about("Cores for learning; by default 1 for a model of up to 1M weights, and else all.", ge=1, le=1024),
     ] = None
     env_workers: Annotated[
         int | None,

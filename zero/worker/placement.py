@@ -8,8 +8,9 @@ from zero.errors import ConfigError
 from zero.model.base import Model
 from zero.worker.process import usable_cores
 
-# A smaller network gains under a tenth from more threads, and several such runs side by side would lose far more.
-THREADED_WEIGHTS = 200_000
+# A smaller network gains at most a third from a second thread, and on a busy machine its threads, which wait for each
+# other at every small operation, make it ten times as slow.
+THREADED_WEIGHTS = 1_000_000
 # A smaller network's step on a CPU takes about as long as a round trip to a GPU.
 GPU_WEIGHTS = 1_000_000
 
