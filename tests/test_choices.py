@@ -12,6 +12,7 @@ from tests.envs import Corridor, OneStep, Slide, Steady
 from tests.helpers import same_weights, scramble, small
 from zero import cli
 from zero.errors import ConfigError
+from zero.policy import planning
 from zero.policy.base import Context
 
 ONE = spaces.Discrete(1)
@@ -97,6 +98,13 @@ def test_a_setting_that_is_accepted_has_an_effect(algo, setting):
 def test_a_setting_that_the_spaces_leave_idle_is_refused(setting):
     with pytest.raises(ConfigError, match=f"{setting} has no effect"):
         small(Corridor, "unizero", {setting: True if "augment" in setting else 3})
+
+
+@pytest.mark.parametrize(("steps", "same"), [(20_000, False), (1, True)])
+def test_a_searched_policy_has_an_entropy_bonus_only_at_first(steps, same, monkeypatch):
+    monkeypatch.setattr(planning, "EARLY_STEPS", steps)
+    usual, without = (small(Corridor, "muzero", {"replay.entropy_coef": coef}).train(200) for coef in (None, 0))
+    assert same_weights(usual, without) == same
 
 
 def test_a_setting_does_not_change_the_algorithm():

@@ -76,7 +76,7 @@ def test_a_weight_of_two_is_the_step_twice_in_every_loss(algo):
         chunks = segment.chunks(np.c_[sequences, np.zeros(len(sequences), int)], 8)
         chunks.targets["weight"] = np.float32(weight)[:, None].repeat(8, 1)
         with torch.no_grad():
-            parts = compute_loss_search(Minibatch(agent.model, chunks), agent.config, False)[1]
+            parts = compute_loss_search(Minibatch(agent.model, chunks), agent.config, 0.0)[1]
         return np.array([part.item() for part in parts.values()])
 
     weighted = losses([0, 1, 2], [2, 1, 0])

@@ -141,7 +141,8 @@ class ReplayConfig(Section):
         _about("Weight of the stored search in the policy's target, beside critics.", ge=0, le=1),
     ] = 0.0
     entropy_coef: Annotated[
-        float | None, _about("Weight of the entropy bonus; by default 0.01 for sampled actions without critics.", ge=0)
+        float | None,
+        _about("Weight of the entropy bonus; without critics 0.01 if sampled, else 0.1 to 0 over 20k steps.", ge=0),
     ] = None
     priority: Annotated[
         float, _about("Replay a span in proportion to its value error to this power; 0 is uniform.", ge=0, le=1)

@@ -23,9 +23,12 @@ SEARCH_BYTES = {False: 4_000_000, True: 500_000_000}  # by `Model.resident`
 # With every action in the tree, an old target does little harm. Sampled ones come from the policy, so it must keep up.
 REANALYSED = 0.25
 SAMPLED_ENTROPY = 0.01  # a policy that imitates its own samples would narrow too soon
+# Where the search cannot tell listed actions apart it repeats the policy, which can so lock in a poor early habit. A
+# lasting bonus would blunt fine control, so it fades over the first steps.
+EARLY_ENTROPY, EARLY_STEPS = 0.1, 20_000
 
 
-def compute_loss_search(batch: Minibatch, config: Config, sampled: bool) -> tuple[Tensor, dict[str, Tensor]]:
+def compute_loss_search(batch: Minibatch, config: Config, usual_entropy: float) -> tuple[Tensor, dict[str, Tensor]]:
     """The policy, value and world-model losses, summed; and the metrics."""
     model, distribution = batch.model, batch.model.distribution
     target = batch["value_target"]
@@ -40,7 +43,7 @@ def compute_loss_search(batch: Minibatch, config: Config, sampled: bool) -> tupl
     if imagined := batch.imagined():
         model_losses["loss/imagined"] = torch.add(*imitate(*imagined))
     loss = policy_loss + value_loss + config.learn.model_coef * sum(model_losses.values())
-    if entropy_coef := SAMPLED_ENTROPY * sampled if config.replay.entropy_coef is None else config.replay.entropy_coef:
+    if entropy_coef := usual_entropy if config.replay.entropy_coef is None else config.replay.entropy_coef:
         loss = loss - entropy_coef * entropy
     cost_losses = batch.cost_losses()
     metrics = {"loss/policy": policy_loss, "loss/value": value_loss, **model_losses, **cost_losses}
@@ -62,7 +65,7 @@ class PlanningLearner(SequenceLearner):
         self, model: Predictor, config: Config, rng: np.random.Generator, policy: SearchPolicy, sampler: Sampler
     ):
         super().__init__(model, config, rng)
-        self.policy, self.sampler = policy, sampler
+        self.policy, self.sampler, self._collected = policy, sampler, 0
 
     @property
     def ticks_kept(self) -> int:
@@ -124,6 +127,7 @@ class PlanningLearner(SequenceLearner):
         return self.policy.look(Context.start(self.model, len(percept.mask)), percept, None).value
 
     def _learn(self, buffer: ReplayBuffer, fresh: GameSegment) -> None:
+        self._collected = buffer.tick * buffer.num_envs
         self._cover(fresh)
         self._fit_statistics(fresh)
         if segment := self._replay(buffer, fresh):
@@ -134,7 +138,12 @@ class PlanningLearner(SequenceLearner):
         self.sampler.update(segment, self.reanalyse(segment))
         with mixed_precision(self.model.device, self.config.learn.bfloat16):
             for batch in self._minibatches(segment):
-                self._descend(*compute_loss_search(batch, self.config, self.policy.sampled))
+                self._descend(*compute_loss_search(batch, self.config, self._usual_entropy()))
+
+    def _usual_entropy(self) -> float:
+        if self.policy.sampled:
+            return SAMPLED_ENTROPY
+        return 0.0 if self.model.interface.two_players else EARLY_ENTROPY * max(1 - self._collected / EARLY_STEPS, 0)
 
     def _prepare(self, chunks: GameSegment) -> GameSegment:
         leaves = self.model.interface.observations.leaves
