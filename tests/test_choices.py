@@ -125,3 +125,11 @@ def test_a_little_more_training_moves_a_trained_model_little(algo):
         return torch.cat([(a - b).abs().flatten() for a, b in pairs]).median()  # output layers are also rescaled
 
     assert 0 < moved(50_000) < moved(0) / 50
+
+
+def test_a_little_more_training_leaves_the_searchs_floor_where_it_was():
+    agent = small(Corridor, "unizero", {"model.critics": 0})
+    agent.model.value_error.fill_(100)
+    agent._record.steps = 50_000
+    agent.save("model.zero")
+    assert zero.Agent.load("model.zero", Corridor).train(512).model.q_noise() == pytest.approx(100, rel=0.01)

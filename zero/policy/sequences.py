@@ -136,7 +136,7 @@ class SequenceLearner(Learner):
         self._history["explained_variance"].append(explained_variance(estimate, returns))
         error = math.sqrt(np.square(returns - estimate, dtype=np.float64).mean())
         running = self.model.value_error
-        running += (error - running) * (VALUE_ERROR_RATE if running.item() else 1.0)
+        running += (error - running) * (VALUE_ERROR_RATE * self._rate_share if running.item() else 1.0)
         self.model.value.fit(returns, running.item())
         if self.model.multiplier is not None:
             self.model.cost_value.cover(float(np.abs(segment["cost_return"]).max()))
