@@ -127,6 +127,15 @@ def test_a_little_more_training_moves_a_trained_model_little(algo):
     assert 0 < moved(50_000) < moved(0) / 50
 
 
+@pytest.mark.parametrize(("budgets", "share"), [((1600, 400), 0.224), ((400,) * 4, 0.5), ((400, 1200), 0.866)])
+def test_a_further_budget_starts_at_its_share_of_the_rate(budgets, share):
+    agent, rates = small(Corridor, "unizero_ppo"), []
+    for budget in budgets[:-1]:
+        agent.train(budget)
+    agent.train(budgets[-1], lambda report: rates.append(report.metrics["learning_rate"]))
+    assert rates[0] == pytest.approx(share * agent.config.learn.learning_rate, rel=0.02)
+
+
 def test_a_little_more_training_leaves_the_searchs_floor_where_it_was():
     agent = small(Corridor, "unizero", {"model.critics": 0})
     agent.model.value_error.fill_(100)

@@ -43,6 +43,7 @@ class Schedule:
     script_budgets: list[int] = field(default_factory=list)  # of each call to train by the script that owns the run
     budget: int = 0
     start: int = 0  # of the present budget
+    longest: int = 0  # of the earlier budgets, as far as each went
     round_start: int = 0
     round_ticks: int = 0
     saved: int = 0
@@ -85,6 +86,7 @@ class Trainer:
             stack.enter_context(no_tf32(device))
             stack.enter_context(ranks.together(device))
             if steps is not None:
+                schedule.longest = max(schedule.longest, min(schedule.budget, self.record.steps - schedule.start))
                 schedule.budget, schedule.start = steps, self.record.steps
             self._join_ranks()
             stack.enter_context(self._envs())
@@ -227,11 +229,14 @@ class Trainer:
 
     def _rate_share(self) -> float:
         """Of the learning rate: 1 for a new model. A trained one moves less, the smaller the budget is beside all its
-        steps, as in an inverse square root schedule; and less still until it has enough to replay.
+        steps, as in an inverse square root schedule. It moves less still until it has enough to replay, and while most
+        of its steps belong to one long budget, over which it has settled.
         """
         schedule, collected = self.schedule, sum(ranks.gather(self.collector.steps))
         replayable = min(collected / min(self.record.steps, LEAST_REPLAY), 1.0)
-        return replayable**2 * math.sqrt(schedule.budget / (schedule.start + schedule.budget))
+        total = schedule.start + schedule.budget
+        unsettled = min(total / schedule.longest - 1, 1.0) if schedule.longest else 1.0
+        return replayable**2 * math.sqrt(unsettled * schedule.budget / total)
 
     def _watch_costs(self) -> dict[str, float]:
         if not self.costs:
