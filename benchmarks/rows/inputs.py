@@ -55,7 +55,7 @@ INPUTS = [
         "minigrid",
         "Dict observations: MiniGrid DoorKey 5x5",
         "MiniGrid-DoorKey-5x5-v0",
-        (30_000, 200_000),
+        (100_000, 200_000),
         ">= 0.9",
         config={"observation": {"drop": ["mission"]}},
     ),

@@ -4,7 +4,7 @@ from easydict import EasyDict
 
 from zero.cli import run_script
 
-main_config = EasyDict(env="LunarLanderContinuous-v3", algo="unizero", max_env_step=150_000)
+main_config = EasyDict(env="LunarLanderContinuous-v3", algo="unizero", max_env_step=50_000)
 
 if __name__ == "__main__":
     run_script(main_config)
