@@ -8,7 +8,8 @@ from zero.errors import ConfigError
 from zero.replay.segment import GameSegment
 
 SIGNALS = ("reward", "cost")
-MOST_SURPRISE = 10.0  # how many times larger than all others a single reward or cost can count
+MOST_SURPRISE = 10.0  # a single reward or cost that is this many times larger than all others is tamed
+TAMED_SURPRISE = 3.0  # it may be a true prize, so it still stands out, but too little to be worth a detour
 
 
 class ReplayBuffer:
@@ -65,7 +66,8 @@ class ReplayBuffer:
 
     def tamed(self, signal: str, values: np.ndarray) -> np.ndarray:
         limit = self.limit(signal)
-        return values.clip(-limit, limit) if self.largest[signal][1] > limit else values
+        kept = limit * (TAMED_SURPRISE / MOST_SURPRISE)
+        return values.clip(-kept, kept) if self.largest[signal][1] > limit else values
 
     def read(self, name: str, back: int = 0) -> np.ndarray:
         return self.columns[name][(self.tick - back) % self.size]
