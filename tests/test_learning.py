@@ -130,11 +130,11 @@ def test_puct_learns_with_masks():
 
 
 def test_a_time_limit_bootstraps(algo):
-    agent = zero.Agent(lambda: gym.wrappers.TimeLimit(Steady(), 8), algo, config={"discount": 0.98, "num_envs": 2})
-    actor = agent.train(5000 if algo == "unizero" else 15_000, progress=False).actor()
+    agent = zero.Agent(lambda: gym.wrappers.TimeLimit(Steady(), 8), algo, config={"discount": 0.95, "num_envs": 2})
+    actor = agent.train(3500 if algo == "unizero" else 8000, progress=False).actor()
     for _ in range(8):
         actor.act(np.zeros(1, np.float32))
-        assert actor.value == pytest.approx(50, abs=1)
+        assert actor.value == pytest.approx(20, abs=0.4)
 
 
 def test_a_value_far_from_0_is_learned(algo):
@@ -144,7 +144,7 @@ def test_a_value_far_from_0_is_learned(algo):
 
 
 def test_the_context_is_used_as_memory(algo):
-    learn(Recall, algo, 0.95, episodes=20)
+    learn(Recall, algo, 0.95, {"model.heads": 4, "model.hidden": 64}, episodes=20)
 
 
 def test_an_observation_that_cannot_be_predicted_is_still_read(algo):
