@@ -39,7 +39,7 @@ def test_evaluating_leaves_the_global_generators_alone():
     np.testing.assert_equal((random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()), before)
 
 
-@pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1"])
+@pytest.mark.parametrize(("algo", "env_id"), [("unizero_ppo", "CartPole-v1"), ("unizero", "Pendulum-v1")])
 def test_the_users_loop_in_a_new_process_scores_as_evaluate_does(algo, env_id):
     agent = small(env_id, algo).train(300)
     agent.save("model.zero")

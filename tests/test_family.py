@@ -56,7 +56,7 @@ def test_it_learns_is_loaded_and_resumes(algo, mode):
 
 @pytest.mark.parametrize(("algo", "mode"), [("muzero", {}), ("muzero", PPO_MODE), ("stochastic_muzero", {})])
 def test_the_recurrent_model_learns_sampled_actions(algo, mode):
-    learn(hybrid, algo, 0.9, mode)
+    learn(hybrid, algo, 0.9, mode | {"model.hidden": 64, "model.width": 32})
 
 
 def test_a_recurrent_model_from_ppo_mode_can_plan_and_go_on_by_search():

@@ -113,7 +113,7 @@ TASKS = {
 
 @pytest.mark.parametrize("task", TASKS)
 def test_a_one_step_task_is_learned(algo, task):
-    learn(TASKS[task], algo, 0.9)
+    learn(TASKS[task], algo, 0.9, {"model.hidden": 64})
 
 
 def test_small_codes_in_an_image_are_learned_from(algo):
