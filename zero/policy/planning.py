@@ -143,7 +143,10 @@ class PlanningLearner(SequenceLearner):
     def _usual_entropy(self) -> float:
         if self.policy.sampled:
             return SAMPLED_ENTROPY
-        return 0.0 if self.model.interface.two_players else EARLY_ENTROPY * max(1 - self._collected / EARLY_STEPS, 0)
+        # Self-play has its own exploration, and with the bonus chance codes come out with the wrong odds.
+        if self.model.interface.two_players or self.config.model.chance_outcomes:
+            return 0.0
+        return EARLY_ENTROPY * max(1 - self._collected / EARLY_STEPS, 0)
 
     def _prepare(self, chunks: GameSegment) -> GameSegment:
         leaves = self.model.interface.observations.leaves
