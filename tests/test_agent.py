@@ -82,7 +82,8 @@ def test_the_callback_reads_metrics_and_stops_and_no_file_is_written(algo):
     assert 1000 <= agent.steps < 1004
     assert reports[-1].metrics["learning_rate"] < 0.15 * reports[0].metrics["learning_rate"]
     agent.train(100, lambda report: reports.append(report) or report.stop())
-    assert reports[-1].metrics["learning_rate"] == pytest.approx(0.095 * reports[0].metrics["learning_rate"], rel=0.02)
+    share = (100 / 1000 * 100 / 1100) ** 0.5
+    assert reports[-1].metrics["learning_rate"] == pytest.approx(share * reports[0].metrics["learning_rate"], rel=0.01)
     assert not list(Path().iterdir())
 
 

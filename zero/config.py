@@ -142,7 +142,11 @@ class ReplayConfig(Section):
     ] = 0.0
     entropy_coef: Annotated[
         float | None,
-        _about("Weight of the entropy bonus; without critics 0.01 if sampled, else 0.1 to 0 over 20k steps.", ge=0),
+        _about(
+            "Weight of the entropy bonus. Without critics it is by default 0.01 for sampled actions, and else falls "
+            "from 0.1 to 0 over 20k steps; listed actions have none in games or with chance outcomes.",
+            ge=0,
+        ),
     ] = None
     priority: Annotated[
         float, _about("Replay a span in proportion to its value error to this power; 0 is uniform.", ge=0, le=1)
